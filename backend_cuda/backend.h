@@ -1,0 +1,14 @@
+/* From a module that has been through the pipeline to a plan. */
+#ifndef HLOC_BACKEND_CUDA_BACKEND_H
+#define HLOC_BACKEND_CUDA_BACKEND_H
+
+#include "passes/pass.h"
+#include "runtime/plan.h"
+
+/* Fills a zeroed plan, but for its images and ptxas's figures, and gives the CUDA source of all its kernels.
+ * Both live in the plan's arena, which the caller releases whatever the outcome. Needs no NVRTC. */
+bool backend_generate(const Module *module, const CompileOptions *options, Plan *plan, const char **source, Diag *diag);
+/* Compiles that source and completes the plan, which then has at least one image. */
+bool backend_assemble(Plan *plan, const char *source, Diag *diag);
+
+#endif

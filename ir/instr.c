@@ -1,0 +1,134 @@
+#include <assert.h>
+#include <string.h>
+
+#include "ir/ir.h"
+
+static void link_instr(Instr *instr, Instr *before)
+{
+    Computation *computation = instr->parent;
+    instr->next = before;
+    instr->previous = before ? before->previous : computation->last;
+    *(instr->previous ? &instr->previous->next : &computation->first) = instr;
+    *(before ? &before->previous : &computation->last) = instr;
+}
+
+static void unlink_instr(const Instr *instr)
+{
+    *(instr->previous ? &instr->previous->next : &instr->parent->first) = instr->next;
+    *(instr->next ? &instr->next->previous : &instr->parent->last) = instr->previous;
+}
+
+Instr *instr_create(Computation *computation, Instr *before, Op op, const Shape *shape, Instr *const *operands,
+                    int operand_count)
+{
+    Arena *arena = &computation->module->arena;
+    Instr *instr = ARENA_NEW(arena, Instr);
+    *instr = (Instr){
+        .op = op,
+        .id = computation->id_limit++,
+        .name = op_name(op),
+        .shape = shape,
+        .attributes = attributes_intern(computation->module, NULL),
+        .operand_count = operand_count,
+        .operands = ARENA_ARRAY(arena, Instr *, operand_count),
+        .operand_uses = ARENA_ARRAY(arena, Use, operand_count),
+        .parent = computation,
+    };
+    for (int i = 0; i < operand_count; i++) {
+        instr->operand_uses[i].user = instr;
+        instr_set_operand(instr, i, operands ? operands[i] : NULL);
+    }
+    link_instr(instr, before);
+    computation->instr_count++;
+    return instr;
+}
+
+void instr_set_operand(Instr *instr, int position, Instr *operand)
+{
+    Use *use = &instr->operand_uses[position];
+    Instr *old = instr->operands[position];
+    if (old) {
+        *(use->previous ? &use->previous->next : &old->first_use) = use->next;
+        if (use->next)
+            use->next->previous = use->previous;
+        old->use_count--;
+    }
+    instr->operands[position] = operand;
+    if (operand) {
+        use->previous = NULL;
+        use->next = operand->first_use;
+        if (use->next)
+            use->next->previous = use;
+        operand->first_use = use;
+        operand->use_count++;
+    }
+}
+
+void instr_set_called(Instr *instr, Computation *const *called, int count)
+{
+    instr->called = arena_copy(&instr->parent->module->arena, called, (size_t)count * sizeof(Computation *));
+    instr->called_count = count;
+}
+
+void instr_replace_uses(Instr *instr, Instr *replacement)
+{
+    if (instr == replacement)
+        return;
+    FOR_EACH_USE(use, instr)
+        if (use->user != replacement)
+            instr_set_operand(use->user, use_position(use), replacement);
+    if (instr->parent->root == instr)
+        instr->parent->root = replacement;
+}
+
+void instr_remove(Instr *instr)
+{
+    assert(instr->use_count == 0 && instr->parent->root != instr);
+    for (int i = 0; i < instr->operand_count; i++)
+        instr_set_operand(instr, i, NULL);
+    unlink_instr(instr);
+    instr->parent->instr_count--;
+    instr->parent = NULL;
+}
+
+void instr_move(Instr *instr, Instr *before)
+{
+    if (instr == before)
+        return;
+    unlink_instr(instr);
+    link_instr(instr, before);
+}
+
+bool instr_has_side_effect(const Instr *instr)
+{
+    if (op_has(instr->op, OP_SIDE_EFFECT) || instr->attributes->has_side_effect)
+        return true;
+    for (int i = 0; i < instr->called_count; i++)
+        FOR_EACH_INSTR(inner, instr->called[i])
+            if (instr_has_side_effect(inner))
+                return true;
+    return false;
+}
+
+const char *annotation_find(const Annotation *list, const char *name)
+{
+    while (list && strcmp(list->name, name) != 0)
+        list = list->next;
+    return list ? list->text : NULL;
+}
+
+const Annotation *annotation_set(Module *module, const Annotation *list, const char *name, const char *text)
+{
+    const Annotation *head = NULL, **tail = &head;
+    for (; list && strcmp(list->name, name) != 0; list = list->next) {
+        Annotation *copy = arena_copy(&module->arena, list, sizeof *list);
+        *tail = copy;
+        tail = &copy->next;
+    }
+    *tail = list ? list->next : NULL;
+    if (text) {
+        Annotation added = {arena_string(&module->arena, name), arena_string(&module->arena, text), *tail};
+        *tail = arena_copy(&module->arena, &added, sizeof added);
+    }
+    return head;
+}

@@ -1,0 +1,191 @@
+/* The SSA IR: a module holds computations, and a computation holds instructions in an order in which every operand
+ * comes before its users. Everything lives in the module's arena. */
+#ifndef HLOC_IR_IR_H
+#define HLOC_IR_IR_H
+
+#include "ir/attributes.h"
+#include "ir/op.h"
+#include "support/diag.h"
+#include "support/map.h"
+#include "support/vec.h"
+
+typedef struct Computation Computation;
+typedef struct Instr Instr;
+typedef struct Use Use;
+
+/* What passes have established about a module. The verifier checks each one in every computation. */
+typedef enum {
+    /* No call, asynchronous wrapper, copy-start or fusion from the input is left. */
+    IR_CALLS_INLINED = 1 << 0,
+    /* Only ops that the backend has code for are left. */
+    IR_EXPANDED = 1 << 1,
+    /* No tuple is nested. A tuple is only a root, a while's state, a branch's operand or several results of one op;
+     * `tuple` instructions build those, and get-tuple-element alone reads them. The state of a while and the operands
+     * and results of branches are always tuples, with a `tuple` instruction of their own. Entry parameters are arrays,
+     * and the entry's root is a `tuple` instruction. No token, barrier or copy from the input is left. */
+    IR_TUPLES_FLAT = 1 << 2,
+    /* Every array is row-major, so a bitcast is a reshape that shares its operand's buffer. */
+    IR_LAYOUTS_ASSIGNED = 1 << 3,
+    /* Every reduce is over adjacent dimensions, from init values that may be combined any number of times. */
+    IR_REDUCTIONS_NORMAL = 1 << 4,
+    /* Outside fusions, only fusions compute. */
+    IR_FUSED = 1 << 5,
+    /* The order of instructions is the order of execution. */
+    IR_SCHEDULED = 1 << 6,
+    /* No buffer that must be overwritten is still needed. */
+    IR_COPIES_INSERTED = 1 << 7,
+    /* Instr.places is set outside fusions. */
+    IR_BUFFERS_ASSIGNED = 1 << 8,
+} Property;
+
+/* An attribute with no effect on values, kept as written: metadata, sharding, origin, and any that is unknown. */
+typedef struct Annotation {
+    const char *name, *text;
+    const struct Annotation *next;
+} Annotation;
+
+typedef enum { PLACE_TEMP, PLACE_ARGUMENT, PLACE_RESULT, PLACE_CONSTANT } PlaceKind;
+
+/* Where buffer assignment put an array. */
+typedef struct {
+    PlaceKind kind;
+    int64_t position;      /* a byte offset among the temporaries, or the number of an argument or result */
+    const Instr *constant; /* PLACE_CONSTANT */
+} Place;
+
+/* One operand of one instruction, linked into the list of uses of that operand's value. */
+struct Use {
+    Instr *user;
+    Use *next, *previous;
+};
+
+struct Instr {
+    Op op;
+    int id;           /* unique in the computation and below its id_limit: an index for side tables */
+    const char *name; /* need not be unique; the printers make it so */
+    const Shape *shape;
+    const Attributes *attributes;
+    /* A constant's elements in row-major order, whatever its layout. NULL if the text left them out. */
+    const void *literal;
+
+    int operand_count;
+    Instr **operands; /* change them through instr_set_operand */
+    Use *operand_uses;
+    Use *first_use;
+    int use_count;
+
+    /* while: condition, body. conditional: the branches, or true then false. select-and-scatter: select, scatter.
+     * Several instructions may call one computation. */
+    int called_count;
+    Computation **called;
+
+    Location location;
+    const Annotation *annotations;
+    const Place *places; /* one for each output */
+
+    Computation *parent; /* NULL once removed */
+    Instr *previous, *next;
+};
+
+struct Computation {
+    const char *name; /* need not be unique */
+    int id;           /* unique in the module and below its id_limit */
+    Module *module;
+    Location location;
+    Instr *first, *last, *root;
+    VEC(Instr *) parameters; /* by number */
+    int instr_count, id_limit;
+};
+
+typedef VEC(Instr *) InstrList;
+typedef VEC(Computation *) ComputationList;
+
+/* `input_output_alias`: the caller gives up an argument so that a result may take its buffer. Both are counted as
+ * leaves, depth-first over all the entry's parameters and over its result. */
+typedef struct {
+    int result, argument;
+    bool must_alias;
+} Donation;
+
+struct Module {
+    Arena arena;
+    const char *name;
+    Computation *entry;
+    int id_limit;
+    unsigned properties;
+
+    VEC(Donation) donations;
+    int64_t replica_count, partition_count; /* 0 where the header does not say */
+    bool is_scheduled;                      /* the header said so; IR_SCHEDULED is for our own schedule */
+    const Annotation *annotations;          /* the rest of the header */
+    const char *debug_tables;               /* FileNames to StackFrames as written, or NULL */
+    int64_t temp_bytes;                     /* with IR_BUFFERS_ASSIGNED */
+
+    Map array_shapes, tuple_shapes, attributes;
+    const Attributes *no_attributes;
+    Writer attribute_key;
+};
+
+/* The body may remove the current instruction, and insert before it, but must not remove the one that follows. */
+#define FOR_EACH_INSTR(instr, computation)                                                       \
+    for (Instr *instr = (computation)->first, *instr##_next = instr ? instr->next : NULL; instr; \
+         instr = instr##_next, instr##_next = instr ? instr->next : NULL)
+#define FOR_EACH_INSTR_REVERSE(instr, computation)                                                  \
+    for (Instr *instr = (computation)->last, *instr##_next = instr ? instr->previous : NULL; instr; \
+         instr = instr##_next, instr##_next = instr ? instr->previous : NULL)
+/* The body may redirect the current use. */
+#define FOR_EACH_USE(use, instr)                                                   \
+    for (Use *use = (instr)->first_use, *use##_next = use ? use->next : NULL; use; \
+         use = use##_next, use##_next = use ? use->next : NULL)
+
+Module *module_create(const char *name);
+void module_destroy(Module *module);
+/* The computations that the entry reaches, callees before callers. A module has no others. */
+ComputationList module_computations(const Module *module, Arena *arena);
+/* Only the entry and the computations of whiles, conditionals and calls: those whose instructions become launches. */
+ComputationList module_control_computations(const Module *module, Arena *arena);
+
+Computation *computation_create(Module *module, const char *name);
+/* A copy that shares the computations that it calls. */
+Computation *computation_clone(const Computation *computation);
+/* Restores operands before users, moving as little as it can. Returns an instruction on a cycle, or NULL. */
+Instr *computation_sort(Computation *computation);
+/* Removes what neither the root nor a side effect needs. Parameters stay. */
+void computation_remove_dead(Computation *computation);
+
+/* Makes an instruction and places it before `before`, or last. Operands may be NULL until instr_set_operand.
+ * The caller lists a parameter in computation->parameters, as build_parameter does. */
+Instr *instr_create(Computation *computation, Instr *before, Op op, const Shape *shape, Instr *const *operands,
+                    int operand_count);
+void instr_set_operand(Instr *instr, int position, Instr *operand);
+void instr_set_called(Instr *instr, Computation *const *called, int count);
+/* Redirects every use, and the root, to `replacement`, but for the uses by `replacement` itself. */
+void instr_replace_uses(Instr *instr, Instr *replacement);
+/* The instruction must have no uses. */
+void instr_remove(Instr *instr);
+/* Moves it before `before`, or last. */
+void instr_move(Instr *instr, Instr *before);
+/* Looks inside called computations too. */
+bool instr_has_side_effect(const Instr *instr);
+
+/* The text of an annotation, or NULL. */
+const char *annotation_find(const Annotation *list, const char *name);
+/* A list with that annotation replaced, added at the end, or removed if `text` is NULL. Lists are immutable. */
+const Annotation *annotation_set(Module *module, const Annotation *list, const char *name, const char *text);
+
+static inline int use_position(const Use *use)
+{
+    return (int)(use - use->user->operand_uses);
+}
+
+static inline ElementType instr_type(const Instr *instr)
+{
+    return instr->shape->type;
+}
+
+static inline int instr_rank(const Instr *instr)
+{
+    return instr->shape->dims.count;
+}
+
+#endif

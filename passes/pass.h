@@ -1,0 +1,43 @@
+/* What a pass is, and the pipeline that runs them. */
+#ifndef HLOC_PASSES_PASS_H
+#define HLOC_PASSES_PASS_H
+
+#include "ir/ir.h"
+
+typedef struct {
+    int architecture;            /* 80 for sm_80 */
+    bool highest_precision;      /* no TF32 */
+    bool strict;                 /* no fast forms */
+    bool deterministic;          /* scatters add in a fixed order */
+    int device_count;            /* 0 takes it from the module */
+    const char *disabled_passes; /* names separated by commas, or NULL */
+    bool verify_each;            /* verify after every pass */
+    /* Called after each pass, if set. Returning false, with an error, stops the compile. */
+    bool (*after_pass)(void *user, const char *pass, const Module *module, Diag *diag);
+    void *user;
+} CompileOptions;
+
+typedef struct {
+    Module *module;
+    const CompileOptions *options;
+    Diag *diag;
+    Arena *scratch; /* released when the pass ends */
+} PassContext;
+
+typedef struct {
+    const char *name, *summary;
+    unsigned requires, establishes, breaks; /* masks of Property */
+    bool (*run)(PassContext *context);
+} Pass;
+
+/* Every pass, in the pipeline's order, ending in NULL. A pass may be listed more than once. */
+extern const Pass *const pipeline[];
+
+/* Runs the whole pipeline, less the disabled passes, on a verified module. */
+bool run_pipeline(Module *module, const CompileOptions *options, Diag *diag);
+/* Runs the passes named, separated by commas. What one requires and the module lacks is established first. */
+bool run_passes(Module *module, const char *names, const CompileOptions *options, Diag *diag);
+/* Fails, naming the pass that is missing, unless the module has the properties that `who` needs. */
+bool require_properties(const Module *module, unsigned properties, const char *who, Diag *diag);
+
+#endif

@@ -1,0 +1,16 @@
+/* The reference interpreter: the plainest reading of each op, and the oracle for everything else. */
+#ifndef HLOC_REFERENCE_INTERPRETER_H
+#define HLOC_REFERENCE_INTERPRETER_H
+
+#include "ir/ir.h"
+
+/* Arrays are passed as the leaves of a value, depth-first, each a pointer to its elements in row-major order.
+ * A token is a leaf of no bytes. The caller allocates `results`. */
+
+/* Runs a verified computation, at any stage of the pipeline, on one device. */
+bool interpret_computation(const Computation *computation, const void *const *arguments, void *const *results,
+                           Diag *diag);
+/* Evaluates one instruction on the given operands, as constant folding does. */
+bool interpret_instr(const Instr *instr, const void *const *operands, void *const *results, Diag *diag);
+
+#endif

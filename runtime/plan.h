@@ -1,0 +1,118 @@
+/* The plan: everything that running a compiled model needs, with no reference to the IR. */
+#ifndef HLOC_RUNTIME_PLAN_H
+#define HLOC_RUNTIME_PLAN_H
+
+#include "support/diag.h"
+#include "support/dims.h"
+#include "support/element_type.h"
+#include "support/vec.h"
+
+/* The values of these enums are stored in files: add new ones at the end. */
+
+typedef enum {
+    SPACE_NONE,     /* an optional buffer that is absent */
+    SPACE_ARGUMENT, /* `index` says which */
+    SPACE_RESULT,
+    SPACE_TEMP,     /* one allocation, whose contents need not survive a run */
+    SPACE_CONSTANT, /* Plan.constants, on the device */
+    SPACE_COUNTER,  /* zeroed once at load; a kernel that counts there leaves zero behind */
+} Space;
+
+typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = 3 } Access;
+
+/* The base of every space, argument and result is aligned to this. */
+enum { BUFFER_ALIGNMENT = 256 };
+
+typedef struct {
+    Space space;
+    int64_t index, offset, bytes;
+    Access access;
+} Buffer;
+
+typedef struct {
+    const void *data;
+    int64_t size;
+} Bytes;
+
+/* An argument or a result: dense and row-major. */
+typedef struct {
+    const char *name;
+    ElementType type;
+    Dims dims;
+    /* A result that takes over the buffer of argument `donor`. Steps name that buffer as the argument. */
+    bool is_donated;
+    int64_t donor;
+} Array;
+
+/* One program as NVRTC compiled it. */
+typedef struct {
+    Bytes cubin;
+    Bytes ptx; /* with its final NUL */
+} Image;
+
+typedef struct {
+    const char *name;
+    int64_t image;
+    int64_t blocks, threads, dynamic_shared_bytes;
+    int64_t registers, shared_bytes, spill_bytes; /* from ptxas */
+} Kernel;
+
+/* A batch of matrices: element (batch, row, column) is at batch * batch_stride + row * leading + column, with row and
+ * column exchanged if `transposed`. `leading` may exceed a row's length, which is how rows are padded. */
+typedef struct {
+    ElementType type;
+    bool transposed;
+    int64_t leading, batch_stride;
+} Matrix;
+
+typedef enum { ACTIVATION_NONE, ACTIVATION_GELU } Activation;
+/* A matmul step's buffers, in order. C and the bias may be SPACE_NONE. */
+enum { MATMUL_A, MATMUL_B, MATMUL_C, MATMUL_BIAS, MATMUL_D, MATMUL_BUFFER_COUNT };
+
+/* D[m,n] = activation(alpha * A[m,k] B[k,n] + C[m,n] + bias[n]). C is laid out like D, which is never transposed, and
+ * may be D itself. The bias has D's type. */
+typedef struct {
+    int64_t batch, m, n, k;
+    Matrix a, b, d;
+    double alpha;
+    Activation activation;
+    bool tf32;
+} Matmul;
+
+typedef enum {
+    STEP_KERNEL, /* launches `kernel` with the address of each buffer as its parameters */
+    STEP_MATMUL,
+    STEP_COPY,   /* from buffer 0 to buffer 1 */
+    STEP_REPEAT, /* runs body 0 `count` times */
+    STEP_WHILE,  /* runs body 0, stops if the pred in buffer 0 is false, runs body 1, and starts again */
+    STEP_IF,     /* runs body 0 if the pred in buffer 0 is true, else body 1 */
+    STEP_SWITCH, /* runs the body that the s32 in buffer 0 names, or the last if it names none */
+} StepKind;
+
+typedef struct Step Step;
+typedef VEC(Step) Steps;
+
+struct Step {
+    StepKind kind;
+    const char *name;    /* of the instruction that it came from */
+    int64_t bytes_moved; /* what it touches of each operand and result */
+    VEC(Buffer) buffers;
+    VEC(Steps) bodies;
+    int64_t kernel, count;
+    Matmul matmul;
+};
+
+typedef struct {
+    Arena arena; /* owns everything here, but Bytes may point into the file that the plan was read from */
+    const char *name;
+    int64_t architecture;
+    VEC(Array) arguments;
+    VEC(Array) results;
+    int64_t temp_bytes, counter_bytes;
+    Bytes constants;
+    VEC(Image) images;
+    VEC(Kernel) kernels;
+    Steps steps;
+} Plan;
+
+#endif
