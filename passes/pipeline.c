@@ -1,0 +1,123 @@
+/* The order of the passes, and the manager that runs them and checks what each one requires. */
+#include <string.h>
+
+#include "ir/verifier.h"
+#include "passes/pass.h"
+
+static bool run_verifier(PassContext *context)
+{
+    return verify_module(context->module, context->diag);
+}
+
+const Pass pass_verify = {
+    .name = "verify",
+    .summary = "check the module, and every property that passes have claimed",
+    .run = run_verifier,
+};
+
+/* A row `X(name)` stands for the `const Pass pass_name` of that pass's own file. */
+/* clang-format off */
+#define PIPELINE(X) \
+    /* Before scheduling. */ \
+    /* After scheduling. */ \
+    X(verify) \
+    /* The module is now ready for code generation. */
+
+#define DECLARE(name) extern const Pass pass_##name;
+#define LIST(name) &pass_##name,
+PIPELINE(DECLARE)
+const Pass *const pipeline[] = {PIPELINE(LIST) NULL};
+/* clang-format on */
+
+enum { PIPELINE_LENGTH = COUNT_OF(pipeline) - 1 };
+
+/* Takes the next name off a comma-separated list, and gives its first position in the pipeline. */
+static bool take_name(const char **names, int *position, Diag *diag)
+{
+    const char *name = *names;
+    size_t length = strcspn(name, ",");
+    *names += length + (name[length] == ',');
+    for (*position = 0; *position < PIPELINE_LENGTH; ++*position)
+        if (strlen(pipeline[*position]->name) == length && !memcmp(pipeline[*position]->name, name, length))
+            return true;
+    return diag_error(diag, NO_LOCATION, "unknown pass '%.*s'; 'hloc opt --list-passes' lists them", (int)length, name);
+}
+
+/* Sets `named` at every position of each pass in the list. */
+static bool mark_named(const char *names, bool named[PIPELINE_LENGTH], Diag *diag)
+{
+    while (names && *names) {
+        int position;
+        if (!take_name(&names, &position, diag))
+            return false;
+        for (int i = position; i < PIPELINE_LENGTH; i++)
+            named[i] |= pipeline[i] == pipeline[position];
+    }
+    return true;
+}
+
+bool require_properties(const Module *module, unsigned properties, const char *who, Diag *diag)
+{
+    for (int i = 0; i < PIPELINE_LENGTH; i++)
+        if (pipeline[i]->establishes & properties & ~module->properties)
+            return diag_error(diag, NO_LOCATION, "the pass '%s' must run before %s", pipeline[i]->name, who);
+    return !(properties & ~module->properties) || diag_error(diag, NO_LOCATION, "no pass provides what %s needs", who);
+}
+
+static bool run_pass(Module *module, const Pass *pass, const CompileOptions *options, Diag *diag)
+{
+    Arena scratch = {0};
+    bool ok = require_properties(module, pass->requires, arena_format(&scratch, "'%s'", pass->name), diag) &&
+              pass->run(&(PassContext){module, options, diag, &scratch});
+    arena_release(&scratch);
+    if (!ok)
+        return false;
+    module->properties = (module->properties & ~pass->breaks) | pass->establishes;
+    if (options->verify_each && !verify_module(module, diag)) {
+        diag_note(diag, NO_LOCATION, "the pass '%s' left the module ill-formed", pass->name);
+        return false;
+    }
+    return !options->after_pass || options->after_pass(options->user, pass->name, module, diag);
+}
+
+bool run_pipeline(Module *module, const CompileOptions *options, Diag *diag)
+{
+    bool disabled[PIPELINE_LENGTH] = {0};
+    if (!mark_named(options->disabled_passes, disabled, diag))
+        return false;
+    for (int i = 0; i < PIPELINE_LENGTH; i++)
+        if (!disabled[i] && !run_pass(module, pipeline[i], options, diag))
+            return false;
+    return true;
+}
+
+/* Runs one pass, after those earlier ones that establish what it, or another of them, still lacks. */
+static bool run_with_requirements(Module *module, int position, const bool *disabled, const CompileOptions *options,
+                                  Diag *diag)
+{
+    bool needed[PIPELINE_LENGTH] = {0};
+    unsigned missing = pipeline[position]->requires & ~module->properties;
+    for (int i = position - 1; i >= 0; i--) {
+        needed[i] = !disabled[i] && (pipeline[i]->establishes & missing);
+        if (needed[i])
+            missing = (missing & ~pipeline[i]->establishes) | (pipeline[i]->requires & ~module->properties);
+    }
+    for (int i = 0; i < position; i++)
+        if (needed[i] && !run_pass(module, pipeline[i], options, diag))
+            return false;
+    return run_pass(module, pipeline[position], options, diag);
+}
+
+bool run_passes(Module *module, const char *names, const CompileOptions *options, Diag *diag)
+{
+    bool named[PIPELINE_LENGTH] = {0}, disabled[PIPELINE_LENGTH] = {0};
+    if (!mark_named(names, named, diag) || !mark_named(options->disabled_passes, disabled, diag))
+        return false;
+    while (names && *names) {
+        int position;
+        if (!take_name(&names, &position, diag) ||
+            (!disabled[position] && !run_with_requirements(module, position, disabled, options, diag)))
+            return false;
+    }
+    return true;
+}
