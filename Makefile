@@ -16,7 +16,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/objects/%.o) $(GRAMMARS:.c=.o) $(SCANNERS:.c=.
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/objects/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: all unit-test clean
+.PHONY: all unit-test lit-test clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules
@@ -59,6 +59,11 @@ $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libtest.a $(BUILD)/li
 
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
+
+# `make lit-test TESTS=tests/lit/AREA` runs some of them.
+TESTS ?= tests/lit
+lit-test: all
+	lit -sv --param build=$(BUILD) $(TESTS)
 
 clean:
 	rm -rf $(BUILD)

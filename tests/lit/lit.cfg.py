@@ -1,0 +1,45 @@
+"""How lit runs the tests of the command lines. docs/building.md lists what a test may use."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import lit.formats
+
+config = globals()["config"]
+params = globals()["lit_config"].params
+
+here = Path(__file__).resolve().parent
+root = here.parent.parent
+build = Path(params.get("build", root / "build")).resolve()
+on_gpu = params.get("platform", "sim") == "cuda"
+python = shlex.quote(sys.executable)
+
+config.name = "hloc"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".hlo", ".mlir", ".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(here)
+config.test_exec_root = str(build / "lit")
+config.available_features.add("gpu" if on_gpu else "sim")
+
+config.substitutions += [
+    ("%run", f"{params.get('wrapper', '')} hlorun --platform={'cuda' if on_gpu else 'sim'}"),
+    ("%python", python),
+    ("%root", shlex.quote(str(root))),
+    ("%build", shlex.quote(str(build))),
+    (r"\bsplit-file\b", f"{python} {shlex.quote(str(here / 'split_file.py'))}"),
+]
+
+for name in ("HOME", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "PYTHONPATH"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]
+config.environment.update(
+    PATH=os.pathsep.join([str(build / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
+    HLOC_VERIFY_EACH="1",
+    XDG_CACHE_HOME=str(build / "lit" / "cache"),
+    # A sanitizer's report must be a signal, or `not` would take it for the expected failure.
+    ASAN_OPTIONS="abort_on_error=1:allocator_may_return_null=1:protect_shadow_gap=0",
+    UBSAN_OPTIONS="abort_on_error=1:print_stacktrace=1",
+)
