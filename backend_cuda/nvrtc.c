@@ -1,0 +1,137 @@
+#include "backend_cuda/nvrtc.h"
+
+#include <nvrtc.h>
+
+#include "support/library.h"
+
+/* clang-format off */
+#define NVRTC_CALLS(X) \
+    X(version,            nvrtcVersion) \
+    X(error_string,       nvrtcGetErrorString) \
+    X(architecture_count, nvrtcGetNumSupportedArchs) \
+    X(architectures,      nvrtcGetSupportedArchs) \
+    X(create,             nvrtcCreateProgram) \
+    X(destroy,            nvrtcDestroyProgram) \
+    X(compile,            nvrtcCompileProgram) \
+    X(log_size,           nvrtcGetProgramLogSize) \
+    X(log,                nvrtcGetProgramLog) \
+    X(cubin_size,         nvrtcGetCUBINSize) \
+    X(cubin,              nvrtcGetCUBIN) \
+    X(ptx_size,           nvrtcGetPTXSize) \
+    X(ptx,                nvrtcGetPTX)
+/* clang-format on */
+
+#define FIELD(field, function) __typeof__(function) *(field);
+#define SYMBOL(field, function) {#function, offsetof(NvrtcCalls, field)},
+
+typedef struct {
+    NVRTC_CALLS(FIELD)
+} NvrtcCalls;
+
+static const LibrarySymbol symbols[] = {NVRTC_CALLS(SYMBOL)};
+
+static const Library nvrtc_library = {
+    .title = "NVRTC",
+    .files = {"libnvrtc.so.13", "libnvrtc.so.12"},
+    .remedy = "install the CUDA 12 or 13 toolkit, or NVIDIA's nvidia-cuda-nvrtc wheel, and set CUDA_HOME to its folder",
+    .symbols = symbols,
+    .symbol_count = COUNT_OF(symbols),
+};
+
+/* Each option with the first version that has it, as 100 * major + minor. */
+static const struct {
+    const char *text;
+    int since;
+} fixed_options[] = {
+    {"--std=c++17", 0},
+    {"--ptxas-options=-v", 0},
+    {"--minimal", 1204},
+    {"--no-cache", 1209}, /* a hit would give no ptxas log, and the cache starts the driver */
+};
+
+typedef struct {
+    NvrtcCalls calls;
+    int major, minor;
+    nvrtcProgram program;
+    Arena *arena;
+    Diag *diag;
+} Nvrtc;
+
+static bool check(Nvrtc *nvrtc, nvrtcResult result, const char *doing)
+{
+    return result == NVRTC_SUCCESS ||
+           diag_error(nvrtc->diag, NO_LOCATION, "NVRTC failed to %s: %s", doing, nvrtc->calls.error_string(result));
+}
+
+static bool open_nvrtc(Nvrtc *nvrtc)
+{
+    if (!library_open(&nvrtc_library, &nvrtc->calls, nvrtc->diag) ||
+        !check(nvrtc, nvrtc->calls.version(&nvrtc->major, &nvrtc->minor), "give its version"))
+        return false;
+    /* NVRTC opens this file by name and has no search path of its own. */
+    library_open_beside((void (*)(void))nvrtc->calls.version,
+                        arena_format(nvrtc->arena, "libnvrtc-builtins.so.%d.%d", nvrtc->major, nvrtc->minor));
+    return true;
+}
+
+static bool check_architecture(Nvrtc *nvrtc, int architecture)
+{
+    int count = 0;
+    if (!check(nvrtc, nvrtc->calls.architecture_count(&count), "list its targets"))
+        return false;
+    int *known = ARENA_ARRAY(nvrtc->arena, int, count);
+    if (!check(nvrtc, nvrtc->calls.architectures(known), "list its targets"))
+        return false;
+    Writer list = {.arena = nvrtc->arena};
+    for (int i = 0; i < count; i++) {
+        if (known[i] == architecture)
+            return true;
+        writer_format(&list, " sm_%d", known[i]);
+    }
+    return diag_error(nvrtc->diag, NO_LOCATION, "NVRTC %d.%d cannot compile for sm_%d; it knows%s", nvrtc->major,
+                      nvrtc->minor, architecture, writer_text(&list));
+}
+
+static bool fetch(Nvrtc *nvrtc, nvrtcResult (*get_size)(nvrtcProgram, size_t *),
+                  nvrtcResult (*get)(nvrtcProgram, char *), Bytes *bytes)
+{
+    size_t size = 0;
+    if (!check(nvrtc, get_size(nvrtc->program, &size), "give its output"))
+        return false;
+    char *data = arena_allocate(nvrtc->arena, size + 1);
+    *bytes = (Bytes){data, (int64_t)size};
+    return check(nvrtc, get(nvrtc->program, data), "give its output");
+}
+
+static bool compile_program(Nvrtc *nvrtc, int architecture, Image *image, Bytes *log)
+{
+    const NvrtcCalls *calls = &nvrtc->calls;
+    const char *options[COUNT_OF(fixed_options) + 1];
+    int count = 0;
+    options[count++] = arena_format(nvrtc->arena, "--gpu-architecture=sm_%d", architecture);
+    for (int i = 0; i < COUNT_OF(fixed_options); i++)
+        if (100 * nvrtc->major + nvrtc->minor >= fixed_options[i].since)
+            options[count++] = fixed_options[i].text;
+    nvrtcResult result = calls->compile(nvrtc->program, count, options);
+    if (!fetch(nvrtc, calls->log_size, calls->log, log))
+        return false;
+    if (result != NVRTC_SUCCESS)
+        return diag_error(nvrtc->diag, NO_LOCATION,
+                          "NVRTC could not compile the kernels (%s); `hloc compile --emit=cuda` shows them:\n%.4000s",
+                          calls->error_string(result), (const char *)log->data);
+    return fetch(nvrtc, calls->cubin_size, calls->cubin, &image->cubin) &&
+           fetch(nvrtc, calls->ptx_size, calls->ptx, &image->ptx);
+}
+
+bool nvrtc_compile(Arena *arena, const char *source, int architecture, Image *image, const char **log, Diag *diag)
+{
+    Nvrtc nvrtc = {.arena = arena, .diag = diag};
+    if (!open_nvrtc(&nvrtc) || !check_architecture(&nvrtc, architecture) ||
+        !check(&nvrtc, nvrtc.calls.create(&nvrtc.program, source, "model.cu", 0, NULL, NULL), "take the source"))
+        return false;
+    Bytes messages = {0};
+    bool ok = compile_program(&nvrtc, architecture, image, &messages);
+    if (log)
+        *log = messages.data;
+    return check(&nvrtc, nvrtc.calls.destroy(&nvrtc.program), "free the program") && ok;
+}

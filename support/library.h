@@ -1,0 +1,28 @@
+/* Finding and opening NVIDIA's shared libraries at run time, so that one binary serves every machine. */
+#ifndef HLOC_SUPPORT_LIBRARY_H
+#define HLOC_SUPPORT_LIBRARY_H
+
+#include "support/diag.h"
+
+typedef struct {
+    const char *name;
+    size_t offset; /* of its function pointer in the table to fill */
+} LibrarySymbol;
+
+typedef struct {
+    const char *title;
+    const char *files[2]; /* the preferred one first; the second may be NULL */
+    const char *remedy;   /* what to do when it is missing */
+    bool system_only;     /* never taken from a toolkit, whose copy of the driver is a stub */
+    const LibrarySymbol *symbols;
+    int symbol_count;
+} Library;
+
+/* Opens a library and fills `table` with its symbols. It looks under $CUDA_HOME, in the folders of HLOC_LIBRARY_PATH
+ * that the build defined, in ../cuda/lib from the executable, and last on the loader's path.
+ * The library stays open for the life of the process, since NVIDIA's keep threads and exit handlers. */
+bool library_open(const Library *library, void *table, Diag *diag);
+/* Opens `file` from the folder of the library that holds `function`, so that the latter finds it by name. */
+void library_open_beside(void (*function)(void), const char *file);
+
+#endif
