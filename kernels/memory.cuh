@@ -1,0 +1,125 @@
+// Wide loads and stores. A thread works on several adjacent elements at once, its lanes.
+
+// Repeats a statement with `v` as each lane's number. Plain repetition compiles faster than a loop to unroll.
+// clang-format off
+#define LANE(n, ...) { constexpr u32 v = n; __VA_ARGS__; }
+#define LANES2(...) LANE(0, __VA_ARGS__) LANE(1, __VA_ARGS__)
+#define LANES4(...) LANES2(__VA_ARGS__) LANE(2, __VA_ARGS__) LANE(3, __VA_ARGS__)
+#define LANES8(...) LANES4(__VA_ARGS__) LANE(4, __VA_ARGS__) LANE(5, __VA_ARGS__) LANE(6, __VA_ARGS__) LANE(7, __VA_ARGS__)
+#define LANES16(...) LANES8(__VA_ARGS__) LANE(8, __VA_ARGS__) LANE(9, __VA_ARGS__) LANE(10, __VA_ARGS__) \
+    LANE(11, __VA_ARGS__) LANE(12, __VA_ARGS__) LANE(13, __VA_ARGS__) LANE(14, __VA_ARGS__) LANE(15, __VA_ARGS__)
+// clang-format on
+#define UNROLLED _Pragma("unroll")
+
+// Any value as 32-bit words, which is how it crosses a shuffle or shared memory.
+template <class T> union Words {
+    static constexpr int COUNT = (sizeof(T) + 3) / 4;
+    u32 word[COUNT];
+    T value;
+};
+
+template <class T> DEVICE Words<T> words_of(const T &value)
+{
+    Words<T> words = {};
+    words.value = value;
+    return words;
+}
+
+// `address` is a multiple of ALIGNMENT bytes. Each access is as wide as that allows.
+template <int ALIGNMENT, int COUNT> DEVICE void load_words(u32 (&word)[COUNT], const void *address)
+{
+    UNROLLED for (int i = 0; i < COUNT; i += ALIGNMENT / 4)
+    {
+        if constexpr (ALIGNMENT == 16) {
+            uint4 x = static_cast<const uint4 *>(address)[i / 4];
+            word[i] = x.x, word[i + 1] = x.y, word[i + 2] = x.z, word[i + 3] = x.w;
+        } else if constexpr (ALIGNMENT == 8) {
+            uint2 x = static_cast<const uint2 *>(address)[i / 2];
+            word[i] = x.x, word[i + 1] = x.y;
+        } else {
+            word[i] = static_cast<const u32 *>(address)[i];
+        }
+    }
+}
+
+template <int ALIGNMENT, int COUNT> DEVICE void store_words(void *address, const u32 (&word)[COUNT])
+{
+    UNROLLED for (int i = 0; i < COUNT; i += ALIGNMENT / 4)
+    {
+        if constexpr (ALIGNMENT == 16)
+            static_cast<uint4 *>(address)[i / 4] = uint4{word[i], word[i + 1], word[i + 2], word[i + 3]};
+        else if constexpr (ALIGNMENT == 8)
+            static_cast<uint2 *>(address)[i / 2] = uint2{word[i], word[i + 1]};
+        else
+            static_cast<u32 *>(address)[i] = word[i];
+    }
+}
+
+// Lanes that are not `wanted` become zero.
+template <int ALIGNMENT, class T, int N> DEVICE void load_lanes(T (&lanes)[N], const T *address, bool wanted = true)
+{
+    constexpr int SIZE = sizeof(T);
+    u32 word[N * SIZE / 4] = {};
+    if (wanted)
+        load_words<ALIGNMENT>(word, address);
+    UNROLLED for (int v = 0; v < N; v++)
+    {
+        if constexpr (is_same<T, f32>) {
+            lanes[v] = __uint_as_float(word[v]);
+        } else if constexpr (SIZE <= 4) {
+            lanes[v] = T(Bits<T>(word[v * SIZE / 4] >> v * SIZE % 4 * 8));
+        } else {
+            Words<T> element;
+            UNROLLED for (int i = 0; i < SIZE / 4; i++) element.word[i] = word[v * SIZE / 4 + i];
+            lanes[v] = element.value;
+        }
+    }
+}
+
+// Lanes of f32 are rounded to a 16-bit T two at a time.
+template <int ALIGNMENT, class T, class Lane, int N> DEVICE void store_lanes(T *address, const Lane (&lanes)[N])
+{
+    constexpr int SIZE = sizeof(T);
+    u32 word[N * SIZE / 4] = {};
+    UNROLLED for (int v = 0; v < N; v += is_same<T, Lane> ? 1 : 2)
+    {
+        if constexpr (is_same<T, bf16> && is_same<Lane, f32>)
+            asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word[v / 2]) : "f"(lanes[v + 1]), "f"(lanes[v]));
+        else if constexpr (is_same<T, f16> && is_same<Lane, f32>)
+            asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word[v / 2]) : "f"(lanes[v + 1]), "f"(lanes[v]));
+        else if constexpr (SIZE < 4)
+            word[v * SIZE / 4] |= u32(Bits<T>(lanes[v])) << v * SIZE % 4 * 8;
+        else
+            UNROLLED for (int i = 0; i < SIZE / 4; i++) word[v * SIZE / 4 + i] = words_of(lanes[v]).word[i];
+    }
+    store_words<ALIGNMENT>(address, word);
+}
+
+// SIZE values in shared memory, kept word by word so that adjacent positions lie in adjacent banks for any type.
+template <class T, int SIZE> struct Shared {
+    u32 word[Words<T>::COUNT][SIZE];
+
+    DEVICE void put(u32 position, const T &value)
+    {
+        Words<T> words = words_of(value);
+        UNROLLED for (int i = 0; i < Words<T>::COUNT; i++) word[i][position] = words.word[i];
+    }
+
+    DEVICE T get(u32 position) const
+    {
+        Words<T> words;
+        UNROLLED for (int i = 0; i < Words<T>::COUNT; i++) words.word[i] = word[i][position];
+        return words.value;
+    }
+};
+
+// Replaces *address by update(*address), atomically. T has 2, 4 or 8 bytes.
+template <class T, class Update> DEVICE void atomic_update(T *address, Update update)
+{
+    Bits<T> *cell = reinterpret_cast<Bits<T> *>(address);
+    Bits<T> seen = *static_cast<volatile Bits<T> *>(cell), assumed;
+    do {
+        assumed = seen;
+        seen = atomicCAS(cell, assumed, bits_of(update(bit_cast<T>(assumed))));
+    } while (seen != assumed);
+}

@@ -1,0 +1,70 @@
+/* Which shape of kernel an instruction needs. The fusion pass and the emitters both ask here, so they agree. */
+#ifndef HLOC_PASSES_FUSION_KERNEL_SHAPE_H
+#define HLOC_PASSES_FUSION_KERNEL_SHAPE_H
+
+#include "ir/ir.h"
+
+typedef enum {
+    KERNEL_NONE,      /* not computed by a generated kernel: parameters, tuples, control flow, library calls */
+    KERNEL_LOOP,      /* one thread can compute any element alone, so it fits into a kernel of any shape */
+    KERNEL_ROW,       /* a reduction over the minor dimensions */
+    KERNEL_COLUMN,    /* a reduction over other dimensions */
+    KERNEL_TRANSPOSE, /* a change of the minor dimension */
+    /* Each of the rest is the root of its kernel, and takes in only its producers. */
+    KERNEL_UPDATE,
+    KERNEL_SCATTER,
+    KERNEL_SORT,
+    KERNEL_SCAN,
+    KERNEL_DOT,
+} KernelShape;
+
+KernelShape instr_kernel_shape(const Instr *instr);
+/* The first instruction of a fusion's body that is not KERNEL_LOOP and so decides the kernel's shape, or NULL. */
+const Instr *fusion_hero(const Instr *fusion);
+
+/* An array seen as [outer, length, inner], where an op works along `length`. */
+typedef struct {
+    int64_t outer, length, inner;
+} Extents;
+
+/* Of the input of a reduce, sort or scan. */
+Extents instr_extents(const Instr *instr);
+/* Whether rows are so few and so long that several blocks share each. Nothing as wide as the row can then use the
+ * reduction's result in the same kernel. */
+bool rows_are_split(Extents extents);
+
+/* A transpose with size-1 dimensions dropped and neighbours that stay together merged. */
+typedef struct {
+    Dims sizes; /* of the result */
+    Dims permutation;
+} Transposition;
+
+Transposition instr_transposition(const Instr *transpose);
+
+/* A reduce-window that is a cumulative reduction along one dimension. */
+typedef struct {
+    int dimension;
+    bool backward;
+} Scan;
+
+bool match_scan(const Instr *reduce_window, Scan *scan);
+/* Whether the init values of a reduce or reduce-window are constants with reducer(init, init) == init. */
+bool init_is_repeatable(const Instr *reduction);
+/* The op if the computation is op(parameter 0, parameter 1), in either order, for a commutative op; else OP_COUNT. */
+Op reducer_op(const Computation *reducer);
+
+/* How a scatter's kernel settles updates that meet in one element. */
+typedef enum {
+    SCATTER_UNIQUE,  /* none meet */
+    SCATTER_ATOMIC,  /* in any order */
+    SCATTER_ORDERED, /* in the order of their indices, by the thread of the first */
+} ScatterMode;
+
+ScatterMode scatter_mode(const Instr *scatter, bool deterministic);
+
+/* How many leading operands the instruction updates in place. */
+int instr_in_place_count(const Instr *instr);
+/* Whether an output may take the buffer of an operand: each thread reads only the elements that it then writes. */
+bool fusion_may_overwrite(const Instr *fusion, int operand, int output);
+
+#endif
