@@ -61,6 +61,7 @@ typedef struct {
     ConvolutionDims input_dims, kernel_dims, output_dims;
     int64_t feature_groups, batch_groups; /* at least 1 in a convolution */
 
+    double epsilon; /* batch norms */
     bool is_stable; /* sort */
     bool smallest;  /* topk: `largest=false` */
     FftType fft_type;
