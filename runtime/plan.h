@@ -115,4 +115,17 @@ typedef struct {
     Steps steps;
 } Plan;
 
+static inline int64_t array_bytes(const Array *array)
+{
+    return dims_product(array->dims) * type_bytes(array->type);
+}
+
+/* "f32[2,3]" */
+const char *array_text(Arena *arena, const Array *array);
+/* Checks every number that the executor relies on, buffer ranges included. Images may still be missing. An error
+ * starts with `context`, which says whose fault it is. */
+bool plan_validate(const Plan *plan, const char *context, Diag *diag);
+/* A listing of a valid plan, for people. */
+void plan_print(const Plan *plan, Writer *writer);
+
 #endif

@@ -1,0 +1,137 @@
+#include "runtime/device.h"
+
+#include <inttypes.h>
+
+#include "support/library.h"
+
+enum { OLDEST_DRIVER = 12000 };
+
+#define SYMBOL(field, function, symbol) {symbol, offsetof(DriverCalls, field)},
+static const LibrarySymbol symbols[] = {DRIVER_CALLS(SYMBOL)};
+
+static const Library driver_library = {
+    .title = "the NVIDIA driver",
+    .files = {"libcuda.so.1"},
+    .remedy = "install driver 525 or later, or run without a GPU with --platform=sim",
+    .system_only = true,
+    .symbols = symbols,
+    .symbol_count = COUNT_OF(symbols),
+};
+
+bool platform_open_cuda(Platform *platform, Diag *diag)
+{
+    *platform = (Platform){0};
+    return library_open(&driver_library, &platform->driver, diag);
+}
+
+bool device_report(const Device *device, const char *call, const char *status, Diag *diag)
+{
+    const char *reason = device->platform->monitor ? device->platform->monitor->explain() : NULL;
+    return diag_error(diag, NO_LOCATION, "%s failed: %s%s%s", call, status, reason ? ": " : "", reason ? reason : "");
+}
+
+/* The toolkit's stub of the driver cannot even name its errors. */
+static const char *result_text(const Device *device, CUresult result, Arena *arena)
+{
+    const DriverCalls *driver = &device->platform->driver;
+    const char *name = NULL, *meaning = NULL;
+    if (driver->error_name(result, &name) != CUDA_SUCCESS || !name)
+        return arena_format(arena, "CUDA error %d", (int)result);
+    if (device->platform->monitor || driver->error_string(result, &meaning) != CUDA_SUCCESS || !meaning)
+        return name;
+    return arena_format(arena, "%s (%s)", name, meaning);
+}
+
+bool device_check(const Device *device, size_t field, CUresult result, Diag *diag)
+{
+    return result == CUDA_SUCCESS || device_report(device, symbols[field / sizeof(void (*)(void))].name,
+                                                   result_text(device, result, &diag->arena), diag);
+}
+
+static bool start_driver(Device *device, int ordinal, Diag *diag)
+{
+    CUresult result = device->platform->driver.init(0);
+    if (result != CUDA_SUCCESS)
+        return diag_error(diag, NO_LOCATION, "no GPU answers, as cuInit failed: %s; --platform=sim runs without one",
+                          result_text(device, result, &diag->arena));
+    int count = 0;
+    if (!DRIVER_CALL(device, diag, driver_version, &device->driver_version) ||
+        !DRIVER_CALL(device, diag, device_count, &count))
+        return false;
+    if (device->driver_version < OLDEST_DRIVER)
+        return diag_error(diag, NO_LOCATION, "the NVIDIA driver is too old, as it runs only CUDA %d.%d: %s",
+                          device->driver_version / 1000, device->driver_version % 1000 / 10, driver_library.remedy);
+    return ordinal < count ||
+           diag_error(diag, NO_LOCATION, "too few GPUs: %d needed and %d present; --platform=sim runs without them",
+                      ordinal + 1, count);
+}
+
+bool device_find(Device *device, const Platform *platform, int ordinal, Diag *diag)
+{
+    *device = (Device){.platform = platform};
+    int major = 0, minor = 0;
+    bool ok = start_driver(device, ordinal, diag) && DRIVER_CALL(device, diag, device_get, &device->handle, ordinal) &&
+              DRIVER_CALL(device, diag, device_name, device->name, sizeof device->name - 1, device->handle) &&
+              DRIVER_CALL(device, diag, device_attribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                          device->handle) &&
+              DRIVER_CALL(device, diag, device_attribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                          device->handle);
+    device->architecture = 10 * major + minor;
+    return ok;
+}
+
+bool device_open(Device *device, const Platform *platform, int ordinal, Diag *diag)
+{
+    return device_find(device, platform, ordinal, diag) &&
+           DRIVER_CALL(device, diag, context_retain, &device->context, device->handle) && device_select(device, diag) &&
+           DRIVER_CALL(device, diag, stream_create, &device->stream, CU_STREAM_NON_BLOCKING);
+}
+
+bool device_close(Device *device, Diag *diag)
+{
+    bool ok = !device->stream || DRIVER_CALL(device, diag, stream_destroy, device->stream);
+    ok &= !device->context || DRIVER_CALL(device, diag, context_release, device->handle);
+    *device = (Device){0};
+    return ok;
+}
+
+bool device_select(const Device *device, Diag *diag)
+{
+    return DRIVER_CALL(device, diag, context_set_current, device->context);
+}
+
+bool device_allocate(const Device *device, int64_t bytes, const char *purpose, CUdeviceptr *address, Diag *diag)
+{
+    const DriverCalls *driver = &device->platform->driver;
+    CUdeviceptr allocated = 0;
+    CUresult result = bytes ? driver->allocate(&allocated, (size_t)bytes) : CUDA_SUCCESS;
+    *address = result == CUDA_SUCCESS ? allocated : 0;
+    size_t available, total;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && driver->memory_info(&available, &total) == CUDA_SUCCESS)
+        return diag_error(diag, NO_LOCATION,
+                          "the GPU is out of memory: %" PRId64 " bytes are needed for %s, and %zu of its %zu are free",
+                          bytes, purpose, available, total);
+    return device_check(device, offsetof(DriverCalls, allocate), result, diag);
+}
+
+bool device_free(const Device *device, CUdeviceptr address, Diag *diag)
+{
+    return !address || DRIVER_CALL(device, diag, free, address);
+}
+
+bool device_upload(const Device *device, CUdeviceptr to, const void *from, int64_t bytes, Diag *diag)
+{
+    return !bytes || (DRIVER_CALL(device, diag, copy_to_device, to, from, (size_t)bytes, device->stream) &&
+                      device_synchronize(device, diag));
+}
+
+bool device_download(const Device *device, void *to, CUdeviceptr from, int64_t bytes, Diag *diag)
+{
+    return !bytes || (DRIVER_CALL(device, diag, copy_to_host, to, from, (size_t)bytes, device->stream) &&
+                      device_synchronize(device, diag));
+}
+
+bool device_synchronize(const Device *device, Diag *diag)
+{
+    return DRIVER_CALL(device, diag, stream_synchronize, device->stream);
+}
