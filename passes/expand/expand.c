@@ -1,0 +1,76 @@
+/* Replaces each composite op by simpler ones, and refuses what nothing can run. */
+#include "passes/expand/expansions.h"
+#include "passes/pass.h"
+
+Instr *build_map(Builder *b, Instr *const *operands, int count, Computation *computation)
+{
+    Dims dims = operands[0]->shape->dims;
+    Instr *map = build(b, OP_MAP, shape_array(builder_module(b), instr_type(computation->root), dims), operands, count,
+                       &(Attributes){.dimensions = dims_range(0, dims.count)});
+    instr_set_called(map, &computation, 1);
+    return map;
+}
+
+static Instr *expand_dimension_size(Builder *b, Instr *instr, Expander *expander)
+{
+    (void)expander;
+    int64_t size = instr->operands[0]->shape->dims.at[instr->attributes->dimensions.at[0]];
+    return build_scalar(b, instr_type(instr), (double)size);
+}
+
+static Instr *refuse_elided_constant(Builder *b, Instr *instr, Expander *expander)
+{
+    (void)b;
+    if (instr->literal || !shape_bytes(instr->shape))
+        return instr;
+    diag_record_error(expander->diag, instr->location,
+                      "the value of constant '%s' was elided from the text, so the module cannot run; export it whole: "
+                      "as StableHLO with JAX's lowered.as_text(), or from XLA with --xla_dump_large_constants",
+                      instr->name);
+    return NULL;
+}
+
+static Expansion *const expansions[OP_COUNT] = {
+    [OP_BATCH_NORM_GRAD] = expand_batch_norm_grad,
+    [OP_BATCH_NORM_INFERENCE] = expand_batch_norm_inference,
+    [OP_BATCH_NORM_TRAINING] = expand_batch_norm_training,
+    [OP_CHOLESKY] = expand_cholesky,
+    [OP_CONSTANT] = refuse_elided_constant,
+    [OP_CUSTOM_CALL] = expand_custom_call,
+    [OP_GET_DIMENSION_SIZE] = expand_dimension_size,
+    [OP_RNG] = expand_rng,
+    [OP_RNG_BIT_GENERATOR] = expand_rng_bit_generator,
+    [OP_SELECT_AND_SCATTER] = expand_select_and_scatter,
+    [OP_TRIANGULAR_SOLVE] = expand_triangular_solve,
+};
+
+static bool expand_module(PassContext *context)
+{
+    Expander expander = {.diag = context->diag};
+    ComputationList computations = module_computations(context->module, context->scratch);
+    for (int i = 0; i < computations.count; i++) {
+        computation_remove_dead(computations.at[i]);
+        FOR_EACH_INSTR(instr, computations.at[i]) {
+            if (!expansions[instr->op])
+                continue;
+            Builder b = builder_at(instr);
+            Instr *replacement = expansions[instr->op](&b, instr, &expander);
+            if (!replacement)
+                return false;
+            if (replacement != instr) {
+                instr_replace_uses(instr, replacement);
+                instr_remove(instr);
+            }
+        }
+    }
+    return true;
+}
+
+const Pass pass_expand = {
+    .name = "expand",
+    .summary = "replace composite ops by ops that the backend has code for",
+    .requires = IR_CALLS_INLINED,
+    .establishes = IR_EXPANDED,
+    .breaks = IR_TUPLES_FLAT,
+    .run = expand_module,
+};
