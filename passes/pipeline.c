@@ -19,6 +19,7 @@ const Pass pass_verify = {
 /* clang-format off */
 #define PIPELINE(X) \
     /* Before scheduling. */ \
+    X(expand) \
     /* After scheduling. */ \
     X(verify) \
     /* The module is now ready for code generation. */
