@@ -104,6 +104,8 @@ COMPLEX_OP hlo_cbrt(Complex<T> z)
 // A large exponential is applied in two halves, since the product may still be finite.
 COMPLEX_OP hlo_exponential(Complex<T> z)
 {
+    if (isfinite(z.real) && !isfinite(z.imag))
+        return from_polar(T(1), z.imag);
     bool halves = z.real > EXPONENTIAL_SWAMPS_INVERSE;
     T radius = exp(halves ? z.real / 2 : z.real);
     Complex<T> w = from_polar(radius, z.imag);
@@ -113,7 +115,7 @@ COMPLEX_OP hlo_exponential(Complex<T> z)
 COMPLEX_OP hlo_exponential_minus_one(Complex<T> z)
 {
     Complex<T> w = hlo_exponential(z);
-    if (!(larger_part(z) < 1))
+    if (!(fabs(z.real) < 1))
         return {w.real - 1, w.imag};
     T sine = sin(z.imag / 2), versine = 2 * sine * sine;
     return {expm1(z.real) * (1 - versine) - versine, w.imag};
@@ -130,7 +132,7 @@ template <class T> DEVICE T log_of_abs(Complex<T> z)
     T larger = larger_part(z), smaller = fabs(z.real) == larger ? z.imag : z.real;
     if (larger > T(0.5) && larger < 2)
         return log1p(fma(smaller, smaller, fma(larger, larger, T(-1)))) / 2;
-    T ratio = larger == 0 || isinf(larger) ? 0 : smaller / larger;
+    T ratio = smaller == 0 || isinf(larger) ? 0 : smaller / larger;
     return log(larger) + log1p(ratio * ratio) / 2;
 }
 
@@ -227,16 +229,15 @@ COMPLEX_OP hlo_acos(Complex<T> z)
 COMPLEX_OP hlo_acosh(Complex<T> z)
 {
     Arcs<T> arcs = arcs_of(z);
-    return {fabs(arcs.height), copysign(arcs.cosine, z.imag)};
+    return {fabs(arcs.height), isnan(z.imag) ? arcs.cosine : copysign(arcs.cosine, z.imag)};
 }
 
 COMPLEX_OP hlo_atanh(Complex<T> z)
 {
     T x = fabs(z.real), y = z.imag, size = larger_part(z);
     if (size > SQUARE_SWAMPS_ONE) {
-        T length = hlo_abs(divided(z, size));
-        return {isinf(size) ? copysign(T(0), z.real) : z.real / size / (length * length) / size,
-                isnan(y) || (isnan(x) && !isinf(y)) ? x + y : copysign(T(HALF_PI), y)};
+        Complex<T> inverse = isinf(size) ? Complex<T>{0, 0} : hlo_divide(Complex<T>{1, 0}, z);
+        return {copysign(inverse.real, z.real), isnan(y) ? y : copysign(T(HALF_PI), y) + inverse.imag};
     }
     T real = x == 1 && fabs(y) < 1 ? (log(hypot(T(2), y)) - log(fabs(y))) / 2
                                    : log1p(4 * x / ((1 - x) * (1 - x) + y * y)) / 4;
