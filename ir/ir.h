@@ -36,7 +36,13 @@ typedef enum {
     IR_COPIES_INSERTED = 1 << 7,
     /* Instr.places is set outside fusions. */
     IR_BUFFERS_ASSIGNED = 1 << 8,
+    /* Nothing computes on an array of no elements. One is only an entry parameter or a constant, read by the entry's
+     * root or a custom call, or else a custom call's result. */
+    IR_NO_EMPTY_ARRAYS = 1 << 9,
 } Property;
+
+/* What a pass breaks when it adds or removes instructions with no regard for kernels, order or buffers. */
+enum { IR_FUSED_AND_LATER = IR_FUSED | IR_SCHEDULED | IR_COPIES_INSERTED | IR_BUFFERS_ASSIGNED };
 
 /* An attribute with no effect on values, kept as written: metadata, sharding, origin, and any that is unknown. */
 typedef struct Annotation {

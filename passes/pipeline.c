@@ -19,7 +19,14 @@ const Pass pass_verify = {
 /* clang-format off */
 #define PIPELINE(X) \
     /* Before scheduling. */ \
+    X(inline) \
     X(expand) \
+    X(flatten_tuples) \
+    X(remove_empty_arrays) \
+    X(simplify) \
+    X(assign_layouts) \
+    X(simplify) \
+    X(count_loops) \
     /* After scheduling. */ \
     X(verify) \
     /* The module is now ready for code generation. */
