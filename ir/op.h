@@ -180,4 +180,15 @@ static inline bool op_has(Op op, unsigned trait)
     return (op_table[op].traits & trait) != 0;
 }
 
+/* In the table, an asynchronous collective's start follows the plain op, and its done follows the start. */
+static inline bool op_starts_collective(Op op)
+{
+    return op == OP_ALL_GATHER_START || op == OP_ALL_REDUCE_START || op == OP_COLLECTIVE_PERMUTE_START;
+}
+
+static inline bool op_finishes_collective(Op op)
+{
+    return op_starts_collective(op - 1);
+}
+
 #endif

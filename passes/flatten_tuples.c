@@ -122,12 +122,6 @@ static Value flatten_control_flow(Flattener *f, Builder *b, const Instr *instr, 
     return unpack(f, b, copy);
 }
 
-static bool starts_collective(const Instr *instr)
-{
-    return instr->op == OP_ALL_GATHER_START || instr->op == OP_ALL_REDUCE_START ||
-           instr->op == OP_COLLECTIVE_PERMUTE_START;
-}
-
 /* Only a custom call can have a tuple or a token among its operands here. */
 static Value flatten_plain(Flattener *f, Builder *b, const Instr *instr, Value operands)
 {
@@ -140,7 +134,7 @@ static Value flatten_plain(Flattener *f, Builder *b, const Instr *instr, Value o
         Flattener inner = {f->scratch, f->shared, .in_scalar = true};
         copy->called[i] = *shared = *shared ? *shared : flatten_computation(&inner, instr->called[i], ROLE_SCALAR);
     }
-    return shape_is_array(copy->shape) || starts_collective(copy) ? (Value){.instr = copy} : unpack(f, b, copy);
+    return shape_is_array(copy->shape) || op_starts_collective(copy->op) ? (Value){.instr = copy} : unpack(f, b, copy);
 }
 
 static Value flatten_instr(Flattener *f, Builder *b, const Instr *instr, Value operands)
@@ -226,7 +220,7 @@ static bool check_collectives(PassContext *context)
     ComputationList computations = module_computations(context->module, context->scratch);
     for (int i = 0; i < computations.count; i++)
         FOR_EACH_INSTR(instr, computations.at[i])
-            if (starts_collective(instr) &&
+            if (op_starts_collective(instr->op) &&
                 (instr->use_count != 1 || instr->first_use->user->op != instr->op + 1 || instr == instr->parent->root))
                 return diag_error(context->diag, instr->location, "'%s' must be read by one %s and nothing else",
                                   instr->name, op_name(instr->op + 1));

@@ -24,6 +24,7 @@ const Pass pass_verify = {
     X(flatten_tuples) \
     X(remove_empty_arrays) \
     X(simplify) \
+    X(bf16_normalization) \
     X(assign_layouts) \
     X(simplify) \
     X(count_loops) \

@@ -25,12 +25,6 @@ static Instr **allocate_instrs(Builder *b, int count)
     return ARENA_ARRAY(&builder_module(b)->arena, Instr *, count);
 }
 
-/* The outputs in the form that `instr` gives them. */
-static Instr *build_results(Builder *b, const Instr *instr, Instr *const *outputs)
-{
-    return shape_is_tuple(instr->shape) ? build_tuple(b, outputs, instr->shape->element_count) : outputs[0];
-}
-
 static Instr *replace_empty_result(Builder *b, Instr *instr)
 {
     bool stays = instr->op == OP_PARAMETER || is_literal(instr) || instr->op == OP_ALL_REDUCE_START;
@@ -57,24 +51,17 @@ static Instr *replace_by_init_values(Builder *b, Instr *instr)
         return NULL;
     int count = shape_output_count(instr->shape);
     Instr **outputs = allocate_instrs(b, count);
-    for (int i = 0; i < count; i++) {
-        const Shape *shape = shape_output(instr->shape, i);
-        outputs[i] =
-            build_fill(b, build_convert(b, instr->operands[instr->operand_count - count + i], shape->type), shape);
-    }
-    return build_results(b, instr, outputs);
+    for (int i = 0; i < count; i++)
+        outputs[i] = build_fill(b, instr->operands[instr->operand_count - count + i], shape_output(instr->shape, i));
+    return build_outputs(b, outputs, count);
 }
 
 /* A scatter or dynamic-update-slice with no updates. */
 static Instr *skip_update(Builder *b, Instr *instr)
 {
     int count = shape_output_count(instr->shape);
-    if (!is_empty(instr->operands[instr->op == OP_SCATTER ? count + 1 : 1]->shape))
-        return NULL;
-    Instr **outputs = allocate_instrs(b, count);
-    for (int i = 0; i < count; i++)
-        outputs[i] = build_convert(b, instr->operands[i], shape_output(instr->shape, i)->type);
-    return build_results(b, instr, outputs);
+    const Instr *update = instr->operands[instr->op == OP_SCATTER ? count + 1 : 1];
+    return is_empty(update->shape) ? build_outputs(b, instr->operands, count) : NULL;
 }
 
 /* A gather or scatter whose index vectors have no entries gets one, a zero, into a new dimension of size 1. */
@@ -106,7 +93,7 @@ static Instr *fill_index_vectors(Builder *b, Instr *instr)
     instr_set_called(scatter, instr->called, 1);
     for (int i = 0; i < count; i++)
         operands[i] = build_reshape(b, build_output(b, scatter, i), instr->operands[0]->shape->dims);
-    return build_results(b, instr, operands);
+    return build_outputs(b, operands, count);
 }
 
 static InstrList operands_with_elements(Builder *b, const Instr *instr)
@@ -129,10 +116,7 @@ static Instr *drop_concatenated(Builder *b, Instr *concatenate)
 /* A collective goes on with its other operands. A start and its done become the plain op. */
 static Instr *drop_communicated(Builder *b, Instr *instr)
 {
-    bool is_done =
-        instr->op == OP_ALL_GATHER_DONE || instr->op == OP_ALL_REDUCE_DONE || instr->op == OP_COLLECTIVE_PERMUTE_DONE;
-    bool is_start = instr->op == OP_ALL_GATHER_START || instr->op == OP_ALL_REDUCE_START ||
-                    instr->op == OP_COLLECTIVE_PERMUTE_START;
+    bool is_done = op_finishes_collective(instr->op), is_start = op_starts_collective(instr->op);
     const Instr *source = is_done ? instr->operands[0] : instr;
     if (!op_has(instr->op, OP_COLLECTIVE) || is_start || !has_empty_operand(source))
         return NULL;
@@ -151,7 +135,7 @@ static Instr *drop_communicated(Builder *b, Instr *instr)
     for (int i = 0, kept = 0; i < source->operand_count; i++)
         outputs[i] = is_empty(source->operands[i]->shape) ? build_empty(b, instr->shape->elements[i])
                                                           : build_output(b, rest, kept++);
-    return build_results(b, instr, outputs);
+    return build_tuple(b, outputs, source->operand_count);
 }
 
 static const Rule empty_rules[] = {

@@ -207,8 +207,7 @@ static Instr *inline_trivial_reduce(Builder *b, Instr *reduce)
 {
     const Computation *reducer = reduce->called[0];
     const Shape *like = shape_output(reduce->shape, 0);
-    if (shape_size(like) != shape_size(reduce->operands[0]->shape) || !is_elementwise_computation(reducer) ||
-        shape_is_tuple(reducer->root->shape) != shape_is_tuple(reduce->shape))
+    if (shape_size(like) != shape_size(reduce->operands[0]->shape) || !is_elementwise_computation(reducer))
         return NULL;
     Arena arena = {0};
     int count = reduce->operand_count / 2;
@@ -217,12 +216,7 @@ static Instr *inline_trivial_reduce(Builder *b, Instr *reduce)
         arguments[i] = build_fill(b, reduce->operands[count + i], like);
         arguments[count + i] = build_reshape(b, reduce->operands[i], like->dims);
     }
-    for (int i = 0; i < reduce->operand_count; i++)
-        arguments[i] = build_convert(b, arguments[i], instr_type(reducer->parameters.at[i]));
-    Instr *combined = build_on_arrays(b, reducer, arguments, like, &arena);
-    for (int i = 0; i < count; i++)
-        arguments[i] = build_convert(b, build_output(b, combined, i), shape_output(reduce->shape, i)->type);
-    Instr *result = shape_is_tuple(reduce->shape) ? build_tuple(b, arguments, count) : arguments[0];
+    Instr *result = build_on_arrays(b, reducer, arguments, like, &arena);
     arena_release(&arena);
     return result;
 }
