@@ -28,8 +28,11 @@ const Pass pass_verify = {
     X(assign_layouts) \
     X(simplify) \
     X(count_loops) \
+    X(schedule) \
     /* After scheduling. */ \
     X(verify) \
+    X(insert_copies) \
+    X(assign_buffers) \
     /* The module is now ready for code generation. */
 
 #define DECLARE(name) extern const Pass pass_##name;
