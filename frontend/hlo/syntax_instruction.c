@@ -1,0 +1,165 @@
+/* The grammar's actions for instructions. */
+#include <string.h>
+
+#include "frontend/hlo/syntax.h"
+
+void syntax_operand(HloParser *parser, Location name, const Shape *shape)
+{
+    VEC_PUSH(&parser->scratch, &parser->operands, (Operand){name, shape});
+}
+
+void syntax_attribute(HloParser *parser, Location name, Location value)
+{
+    VEC_PUSH(&parser->scratch, &parser->attributes, (AttributeSyntax){name, value});
+}
+
+static bool is_one_of(Location token, const char *words)
+{
+    for (Cursor rest = cursor_of(words); cursor_peek(&rest);) {
+        Cursor word = cursor_word(&rest, "-_");
+        if (cursor_length(word) == token.length && !memcmp(word.at, location_text(token), token.length))
+            return true;
+    }
+    return false;
+}
+
+static bool refuse_op(HloParser *parser, Location opcode)
+{
+    if (is_one_of(opcode, "infeed outfeed send send-done recv recv-done"))
+        return refuse_host_transfer(opcode, parser->diag);
+    if (is_one_of(opcode, "dynamic-reshape set-dimension-size"))
+        return refuse_dynamic_shape(opcode, parser->diag);
+    if (is_one_of(opcode, "domain ragged-all-to-all ragged-dot rng-get-and-update-state scaled-dot scan "
+                          "stochastic-convert"))
+        return diag_error(parser->diag, opcode, "the op '%.*s' is not supported; write it with other ops",
+                          QUOTE(opcode));
+    Op nearest = 0;
+    for (Op op = 1; op < OP_COUNT; op++)
+        if (edit_distance(opcode, op_name(op)) < edit_distance(opcode, op_name(nearest)))
+            nearest = op;
+    /* `exp` and `mul` are abbreviations, not misspellings. */
+    for (Op op = OP_COUNT; op-- > 0 && edit_distance(opcode, op_name(nearest)) > 1;)
+        if (!strncmp(op_name(op), location_text(opcode), opcode.length) &&
+            (strncmp(op_name(nearest), location_text(opcode), opcode.length) != 0 ||
+             strlen(op_name(op)) < strlen(op_name(nearest))))
+            nearest = op;
+    return diag_error(parser->diag, opcode, "unknown op '%.*s'; did you mean '%s'?", QUOTE(opcode), op_name(nearest));
+}
+
+/* XLA writes an asynchronous wrapper around `op` as `op-start`, `op-update` and `op-done`. */
+static bool find_op(HloParser *parser, Location opcode, Op *op, Op *wrapped)
+{
+    *wrapped = OP_COUNT;
+    if (op_from_name(location_text(opcode), opcode.length, op))
+        return true;
+    for (*op = OP_ASYNC_START; *op <= OP_ASYNC_DONE; ++*op) {
+        const char *suffix = strchr(op_name(*op), '-');
+        size_t stem = opcode.length - strlen(suffix);
+        if (opcode.length > strlen(suffix) && !memcmp(location_text(opcode) + stem, suffix, strlen(suffix)) &&
+            op_from_name(location_text(opcode), stem, wrapped) && op_table[*wrapped].arity != 0)
+            return true;
+    }
+    return refuse_op(parser, opcode);
+}
+
+/* Makes the computation that an `op-start` stands for, and gives the attributes to the op inside it. */
+static bool wrap_op(HloParser *parser, Instr *start, Op op)
+{
+    Module *module = parser->module;
+    const Shape *shape = start->shape;
+    if (shape->element_count < 2 || !shape_is_tuple(shape->elements[0]))
+        return diag_error(parser->diag, start->location, "the shape of %s-start must be ((operands), result, ...)",
+                          op_name(op));
+    Computation *body = computation_create(module, "async_wrapped");
+    body->location = start->location;
+    for (int i = 0; i < shape->elements[0]->element_count; i++) {
+        Instr *parameter = instr_create(body, NULL, OP_PARAMETER, shape->elements[0]->elements[i], NULL, 0);
+        parameter->attributes = attributes_intern(module, &(Attributes){.index = i});
+        parameter->location = start->location;
+        VEC_PUSH(&module->arena, &body->parameters, parameter);
+    }
+    Instr *root = body->root =
+        instr_create(body, NULL, op, shape->elements[1], body->parameters.at, body->parameters.count);
+    root->location = start->location;
+    instr_set_called(start, &body, 1);
+    if (!read_attributes(parser, root))
+        return false;
+    /* These two follow the shape of the instruction that they were written on. */
+    static const char *const outer[] = {"sharding", "origin"};
+    for (int i = 0; i < COUNT_OF(outer); i++) {
+        const char *text = annotation_find(root->annotations, outer[i]);
+        start->annotations = annotation_set(module, start->annotations, outer[i], text);
+        root->annotations = annotation_set(module, root->annotations, outer[i], NULL);
+    }
+    return true;
+}
+
+static Instr *create_parameter(HloParser *parser, const Shape *shape, Location opcode)
+{
+    Attributes attributes = {0};
+    Cursor number = parser->operands.count == 1 ? cursor_over(parser->operands.at[0].name) : cursor_of("");
+    if (!cursor_integer(&number, &attributes.index)) {
+        diag_record_error(parser->diag, opcode, "a parameter needs its number, as in parameter(0)");
+        return NULL;
+    }
+    Instr *parameter = instr_create(parser->computation, NULL, OP_PARAMETER, shape, NULL, 0);
+    parameter->attributes = attributes_intern(parser->module, &attributes);
+    VEC_PUSH(&parser->scratch, &parser->parameters, parameter);
+    return parameter;
+}
+
+static Instr *create_instr(HloParser *parser, Op op, const Shape *shape, Location opcode)
+{
+    if (op == OP_PARAMETER)
+        return create_parameter(parser, shape, opcode);
+    if (op == OP_CONSTANT)
+        return read_constant(parser, shape, parser->operands.count ? parser->operands.at[0].name : opcode, opcode);
+    Instr *instr = instr_create(parser->computation, NULL, op, shape, NULL, parser->operands.count);
+    for (int i = 0; i < parser->operands.count; i++)
+        VEC_PUSH(&parser->scratch, &parser->references, (Reference){instr, i, parser->operands.at[i]});
+    return instr;
+}
+
+static bool define(HloParser *parser, Instr *instr, bool is_root, Location name)
+{
+    Computation *computation = parser->computation;
+    void **slot = map_slot(&parser->instructions, location_text(name), name.length);
+    const Instr *earlier = *slot;
+    *slot = instr;
+    instr->name = copy_token(parser, name);
+    if (earlier)
+        return diag_error(parser->diag, name, "'%s' is already defined on line %zu", earlier->name,
+                          location_line(earlier->location));
+    if (is_root && computation->root)
+        return diag_error(parser->diag, name, "'%s' already has a ROOT, '%s'", computation->name,
+                          computation->root->name);
+    if (is_root)
+        computation->root = instr;
+    return true;
+}
+
+static bool add_instruction(HloParser *parser, bool is_root, Location name, ShapeSyntax shape, Location opcode)
+{
+    Op op, wrapped;
+    if (!find_op(parser, opcode, &op, &wrapped))
+        return false;
+    if (!shape.shape)
+        return diag_error(parser->diag, opcode, "the result's shape must come before the op, as in f32[2,3] %s(...)",
+                          op_name(op));
+    Instr *instr = create_instr(parser, op, shape.shape, opcode);
+    if (!instr)
+        return false;
+    instr->location = opcode;
+    if (!shape.has_layout && parser->entry_layout.parameters)
+        VEC_PUSH(&parser->scratch, &parser->without_layout, instr);
+    return define(parser, instr, is_root, without_percent(name)) &&
+           (op == OP_ASYNC_START && wrapped != OP_COUNT ? wrap_op(parser, instr, wrapped)
+                                                        : read_attributes(parser, instr));
+}
+
+void syntax_instruction(HloParser *parser, bool is_root, Location name, ShapeSyntax shape, Location opcode)
+{
+    if (!parser->diag->error)
+        add_instruction(parser, is_root, name, shape, opcode);
+    parser->operands.count = parser->attributes.count = 0;
+}
