@@ -11,6 +11,8 @@
 // clang-format on
 #define UNROLLED _Pragma("unroll")
 
+extern __shared__ __align__(16) char dynamic_shared[];
+
 // Any value as 32-bit words, which is how it crosses a shuffle or shared memory.
 template <class T> union Words {
     static constexpr int COUNT = (sizeof(T) + 3) / 4;
@@ -93,6 +95,21 @@ template <int ALIGNMENT, class T, class Lane, int N> DEVICE void store_lanes(T *
             UNROLLED for (int i = 0; i < SIZE / 4; i++) word[v * SIZE / 4 + i] = words_of(lanes[v]).word[i];
     }
     store_words<ALIGNMENT>(address, word);
+}
+
+// Element `position` of an array of any T in scratch memory, moved in accesses as wide as its size allows.
+template <class T> constexpr int WIDEST_ACCESS = sizeof(Words<T>) % 16 == 0 ? 16 : sizeof(Words<T>) % 8 == 0 ? 8 : 4;
+
+template <class T> DEVICE T load_value(const char *scratch, u64 position)
+{
+    Words<T> words;
+    load_words<WIDEST_ACCESS<T>>(words.word, scratch + position * sizeof(words));
+    return words.value;
+}
+
+template <class T> DEVICE void store_value(char *scratch, u64 position, const T &value)
+{
+    store_words<WIDEST_ACCESS<T>>(scratch + position * sizeof(Words<T>), words_of(value).word);
 }
 
 // SIZE values in shared memory, kept word by word so that adjacent positions lie in adjacent banks for any type.

@@ -63,6 +63,25 @@ template <class T> DEVICE T from_bits(u64 bits)
     return bit_cast<T>(Bits<T>(bits));
 }
 
+// bitcast-convert, where the type Whole is one or more of the type Piece.
+template <class Whole, class Piece> struct Pieces {
+    Piece at[sizeof(Whole) / sizeof(Piece)];
+};
+
+template <class Whole, class Piece> DEVICE Whole join_pieces(Pieces<Whole, Piece> pieces)
+{
+    return bit_cast<Whole>(pieces);
+}
+
+template <class Piece, class Whole> DEVICE Piece piece_of(Whole whole, u32 position)
+{
+    position %= sizeof(Whole) / sizeof(Piece);
+    if constexpr (sizeof(Whole) <= 8)
+        return from_bits<Piece>(bits_of(whole) >> 8 * sizeof(Piece) * position);
+    else
+        return bit_cast<Pieces<Whole, Piece>>(whole).at[position];
+}
+
 // Small floats.
 
 DEVICE f32 decode(bf16 x)
@@ -282,6 +301,11 @@ template <class T> DEVICE T hlo_power(T base, T exponent)
         if (exponent & 1)
             result = hlo_multiply(result, base);
     return result;
+}
+
+template <class T> DEVICE bool index_fits(T x, u64 largest)
+{
+    return x >= T(0) && u64(x) <= largest;
 }
 
 // A start index, held to [0, largest].

@@ -121,6 +121,36 @@ Index index_of_reduced(Algebra *algebra, const Instr *reduce, const Index *index
     return index_from_coordinates(algebra, coordinates, sizes);
 }
 
+Dims dot_free_dims(const Instr *dot, int side)
+{
+    return dims_complement(dims_join(dot->attributes->batch_dims[side], dot->attributes->contracting_dims[side]),
+                           instr_rank(dot->operands[side]));
+}
+
+DotSizes dot_sizes(const Instr *dot)
+{
+    Dims left = dot->operands[0]->shape->dims, right = dot->operands[1]->shape->dims;
+    return (DotSizes){.batch = dims_product(dims_select(left, dot->attributes->batch_dims[0])),
+                      .m = dims_product(dims_select(left, dot_free_dims(dot, 0))),
+                      .n = dims_product(dims_select(right, dot_free_dims(dot, 1))),
+                      .k = dims_product(dims_select(left, dot->attributes->contracting_dims[0]))};
+}
+
+Index index_of_factor(Algebra *algebra, const Instr *dot, int side, const Expr *batch, const Expr *free,
+                      const Expr *step)
+{
+    Dims sizes = dot->operands[side]->shape->dims;
+    Dims groups[] = {dot->attributes->batch_dims[side], dot_free_dims(dot, side),
+                     dot->attributes->contracting_dims[side]};
+    const Expr *positions[] = {batch, free, step}, *coordinates[MAX_RANK] = {0};
+    for (int i = 0; i < COUNT_OF(groups); i++) {
+        Index within = index_from_linear(algebra, positions[i], dims_select(sizes, groups[i]));
+        for (int d = 0; d < groups[i].count; d++)
+            coordinates[groups[i].at[d]] = within.at[d];
+    }
+    return index_from_coordinates(algebra, coordinates, sizes);
+}
+
 /* The coordinate of `index` that runs along a dimension of the indices. */
 static const Expr *indices_coordinate(const Attributes *attributes, const Index *index, int64_t dimension)
 {

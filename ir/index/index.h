@@ -24,6 +24,19 @@ bool index_of_operand(Algebra *algebra, const Instr *instr, int operand, const I
 /* A reduce's input at `step`, counted over the reduced dimensions. */
 Index index_of_reduced(Algebra *algebra, const Instr *reduce, const Index *index, const Expr *step);
 
+/* One operand of a dot, at positions counted over its batch, free and contracting dimensions. */
+Index index_of_factor(Algebra *algebra, const Instr *dot, int side, const Expr *batch, const Expr *free,
+                      const Expr *step);
+/* The dimensions of that operand that are neither batch nor contracting. */
+Dims dot_free_dims(const Instr *dot, int side);
+
+/* A dot as `batch` products of an m by k and a k by n matrix. */
+typedef struct {
+    int64_t batch, m, n, k;
+} DotSizes;
+
+DotSizes dot_sizes(const Instr *dot);
+
 /* A gather's result and a scatter's updates pair an operand's windows with index vectors. `index` is a position in
  * that array. These give where one component of its index vector is, and its position in the operand given the
  * vector's components. */

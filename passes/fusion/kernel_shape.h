@@ -60,6 +60,11 @@ typedef enum {
     SCATTER_ORDERED, /* in the order of their indices, by the thread of the first */
 } ScatterMode;
 
+/* An ordered scatter searches this many index vectors for equal ones. More are sorted first. */
+enum { MOST_UNSORTED_INDICES = 32 };
+/* A row up to this long is sorted by one block. */
+enum { LONGEST_SORT_TILE = 2048 };
+
 ScatterMode scatter_mode(const Instr *scatter, bool deterministic);
 
 /* How many leading operands the instruction updates in place. */

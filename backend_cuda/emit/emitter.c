@@ -1,0 +1,259 @@
+/* Scopes, values, index expressions and guards. */
+#include "backend_cuda/emit/emitter.h"
+
+#include <stdlib.h>
+
+struct Scope {
+    Scope *parent;
+    bool closed;
+};
+
+typedef struct {
+    const Scope *scope;
+    const void *known;
+} Memo;
+
+static void start_kernel(Emitter *e)
+{
+    e->code = (Writer){.arena = e->arena, .depth = 1};
+    e->scope = ARENA_NEW(e->arena, Scope);
+    e->memo = (Map){.arena = e->arena};
+    e->bound = ARENA_ARRAY(e->arena, const Value *, e->body->id_limit);
+    e->name_count = 0;
+    emit_set_lanes(e, 1);
+}
+
+void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileOptions *options)
+{
+    *e = (Emitter){.arena = arena, .options = options, .body = fusion->called[0]};
+    e->algebra = algebra_in(arena);
+    Instr *root = e->body->root;
+    for (int i = 0; i < (root->op == OP_TUPLE ? root->operand_count : 1); i++)
+        VEC_PUSH(arena, &e->outputs, root->op == OP_TUPLE ? root->operands[i] : root);
+    start_kernel(e);
+}
+
+void emit_launch(Emitter *e, Launch launch)
+{
+    launch.body = writer_text(&e->code);
+    VEC_PUSH(e->arena, &e->launches, launch);
+    start_kernel(e);
+}
+
+void emit_open(Emitter *e, const char *header)
+{
+    writer_open(&e->code, "%s", header);
+    e->scope = arena_copy(e->arena, &(Scope){.parent = e->scope}, sizeof(Scope));
+}
+
+void emit_close(Emitter *e, const char *suffix)
+{
+    e->code.depth--;
+    emit_line(e, "}%s", suffix);
+    e->scope->closed = true;
+    e->scope = e->scope->parent;
+}
+
+static const char *index_type(int64_t greatest)
+{
+    return greatest > INT32_MAX ? "u64" : "u32";
+}
+
+const Expr *emit_open_for(Emitter *e, int64_t count, int64_t unroll)
+{
+    const char *name = emit_name(e, "i");
+    emit_line(e, "#pragma unroll %" PRId64, min_of(unroll, count));
+    emit_open(e, emit_text(e, "for (%s %s = 0; %s < %" PRId64 "; %s++)", index_type(count), name, name, count, name));
+    return expr_variable(&e->algebra, name, count, false);
+}
+
+void emit_statement(Emitter *e, bool per_lane, const char *text)
+{
+    if (per_lane)
+        emit_line(e, "LANES%d(%s)", e->lanes, text);
+    else
+        emit_line(e, "%s;", text);
+}
+
+const char *emit_name(Emitter *e, const char *stem)
+{
+    return emit_text(e, "%s%d", stem, e->name_count++);
+}
+
+const void **emit_memo(Emitter *e, const void *key, size_t key_bytes)
+{
+    void **slot = map_slot(&e->memo, key, key_bytes);
+    Memo *memo = *slot;
+    if (!memo || !memo->known || memo->scope->closed)
+        *slot = memo = arena_copy(e->arena, &(Memo){.scope = e->scope}, sizeof(Memo));
+    return &memo->known;
+}
+
+const char *value_type_name(ElementType type, Form form)
+{
+    return type_name(form == FORM_STORED ? type : TYPE_F32);
+}
+
+Form number_form(ElementType type)
+{
+    return type_is_small_float(type) ? FORM_NUMBER : FORM_STORED;
+}
+
+Value emit_declare(Emitter *e, ElementType type, Form form, bool per_lane)
+{
+    const char *name = emit_name(e, "t");
+    if (!per_lane) {
+        emit_line(e, "%s %s;", value_type_name(type, form), name);
+        return (Value){name, NULL, type, form, false};
+    }
+    emit_line(e, "%s %s[%d];", value_type_name(type, form), name, e->lanes);
+    return (Value){emit_text(e, "%s[v]", name), name, type, form, true};
+}
+
+Value emit_let(Emitter *e, Value value)
+{
+    const char *name = emit_name(e, "t"), *type = value_type_name(value.type, value.form);
+    if (!value.per_lane) {
+        emit_line(e, "%s %s = %s;", type, name, value.text);
+        return (Value){name, NULL, value.type, value.form, false};
+    }
+    emit_line(e, "%s %s[%d]; LANES%d(%s[v] = %s)", type, name, e->lanes, e->lanes, name, value.text);
+    return (Value){emit_text(e, "%s[v]", name), name, value.type, value.form, true};
+}
+
+void emit_assign(Emitter *e, Value variable, Value value)
+{
+    const char *text = value_in_form(e, value, variable.form).text;
+    emit_statement(e, variable.per_lane, emit_text(e, "%s = %s", variable.text, text));
+}
+
+Value value_in_form(Emitter *e, Value value, Form form)
+{
+    if (value.form == form)
+        return value;
+    if (value.form != FORM_STORED)
+        value.text = emit_text(e, "encode<%s>(%s)", type_name(value.type), value.text);
+    if (form != FORM_STORED)
+        value.text = emit_text(e, "decode(%s)", value.text);
+    return (Value){value.text, NULL, value.type, form, value.per_lane};
+}
+
+void emit_set_lanes(Emitter *e, int lanes)
+{
+    e->lanes = lanes;
+    e->lane = expr_variable(&e->algebra, "v", lanes, true);
+}
+
+const Expr *emit_block(Emitter *e, int64_t blocks)
+{
+    return expr_variable(&e->algebra, "blockIdx.x", blocks, false);
+}
+
+const Expr *emit_thread(Emitter *e, int64_t threads)
+{
+    return expr_variable(&e->algebra, "threadIdx.x", threads, false);
+}
+
+const Expr *emit_lanes_of(Emitter *e, const Expr *chunk)
+{
+    return expr_add_scaled(&e->algebra, e->lane, e->lanes, chunk);
+}
+
+static const char *let_index(Emitter *e, const char *text, int64_t greatest, bool per_lane)
+{
+    return emit_let(e, (Value){.text = text, .type = greatest > INT32_MAX ? TYPE_U64 : TYPE_U32, .per_lane = per_lane})
+        .text;
+}
+
+static const char *atom_text(Emitter *e, const Atom *atom)
+{
+    if (atom->name)
+        return atom->name;
+    const void **known = emit_memo(e, (const void *[]){atom}, sizeof(const void *));
+    if (!*known) {
+        const char *text = emit_text(e, "(%s)", emit_index_text(e, atom->operand));
+        if (atom->divisor > 1)
+            text = emit_text(e, "%s / %" PRId64 "u", text, atom->divisor);
+        if (atom->modulus)
+            text = emit_text(e, "%s %% %" PRId64 "u", text, atom->modulus);
+        *known = let_index(e, text, atom->greatest, atom->per_lane);
+    }
+    return *known;
+}
+
+/* Arithmetic wraps, so 32 bits serve whenever no part of the sum can pass 2^31. */
+static bool needs_64_bits(const Expr *x)
+{
+    int64_t reach = llabs(x->constant);
+    for (int i = 0; i < x->count; i++)
+        reach += llabs(x->terms[i].coefficient) * x->terms[i].atom->greatest;
+    return reach > INT32_MAX;
+}
+
+const char *emit_index_text(Emitter *e, const Expr *x)
+{
+    bool wide = needs_64_bits(x);
+    const char *suffix = wide ? "ull" : "u";
+    Writer text = {.arena = e->arena};
+    for (int i = 0; i < x->count; i++) {
+        int64_t coefficient = x->terms[i].coefficient;
+        writer_string(&text, coefficient < 0 ? (i ? " - " : "0 - ") : (i ? " + " : ""));
+        if (llabs(coefficient) != 1 || wide)
+            writer_format(&text, "%lld%s * ", llabs(coefficient), suffix);
+        writer_string(&text, atom_text(e, x->terms[i].atom));
+    }
+    if (x->constant || !x->count)
+        writer_format(&text, "%s%lld%s", x->constant < 0 ? " - " : x->count ? " + " : "", llabs(x->constant), suffix);
+    return writer_text(&text);
+}
+
+static bool always_within(const Expr *x, int64_t count)
+{
+    return x->least >= 0 && x->greatest < count;
+}
+
+const Guard *emit_guard(Emitter *e, const Guard *guard, const Expr *x, int64_t count)
+{
+    if (always_within(x, count))
+        return guard;
+    if (x->per_lane && count % e->lanes == 0) {
+        /* If the bound falls between chunks, one test serves all lanes. */
+        const Expr *chunk = expr_divide(&e->algebra, x, e->lanes);
+        if (!chunk->per_lane)
+            return emit_guard(e, guard, chunk, count / e->lanes);
+    }
+    int64_t key[] = {(int64_t)(intptr_t)guard, (int64_t)(intptr_t)x, count};
+    const void **known = emit_memo(e, key, sizeof key);
+    if (!*known) {
+        Guard added = {guard, {.text = "false", .type = TYPE_PRED}, true};
+        if (x->greatest >= 0 && x->least < count && !(guard && guard->never)) {
+            const char *test = emit_text(e, "%s < %" PRId64 "u", emit_index_text(e, x), count);
+            added.condition.text = guard ? emit_text(e, "%s && %s", guard->condition.text, test) : test;
+            added.condition.per_lane = x->per_lane || guard_per_lane(guard);
+            added = (Guard){guard, emit_let(e, added.condition), false};
+        }
+        *known = arena_copy(e->arena, &added, sizeof added);
+    }
+    return *known;
+}
+
+const Expr *emit_bounded(Emitter *e, const Guard **guard, const Expr *x, int64_t count)
+{
+    if (always_within(x, count))
+        return x;
+    *guard = emit_guard(e, *guard, x, count);
+    return expr_variable(&e->algebra, let_index(e, emit_index_text(e, x), x->greatest, x->per_lane), count,
+                         x->per_lane);
+}
+
+const Expr *emit_clamped(Emitter *e, Value value, int64_t count)
+{
+    const char *text = emit_text(e, "clamp_index<%s>(%s, %" PRId64 ")", index_type(count), value.text, count - 1);
+    return expr_variable(&e->algebra, count > 1 ? let_index(e, text, count, value.per_lane) : "", count,
+                         value.per_lane);
+}
+
+const char *guarded(Emitter *e, const Guard *guard, const char *statement)
+{
+    return guard ? emit_text(e, "if (%s) %s", guard->condition.text, statement) : statement;
+}

@@ -1,0 +1,101 @@
+/* Loads and stores, as wide as their addresses allow. */
+#include "backend_cuda/emit/emitter.h"
+
+/* More statements than this in a thread cost registers and compile time, and the kernel is no longer memory-bound. */
+enum { MOST_LANE_STATEMENTS = 1024 };
+
+/* The offset of lane 0. */
+static const Expr *first_lane(Emitter *e, const Expr *offset)
+{
+    return expr_add_scaled(&e->algebra, offset, -1, e->lane);
+}
+
+/* The bytes of each access if the lanes are adjacent and aligned well enough to share accesses, else 0. */
+static int access_bytes(Emitter *e, ElementType type, const Expr *offset)
+{
+    if (!offset->per_lane || first_lane(e, offset)->per_lane)
+        return 0;
+    int64_t lanes = greatest_common_divisor(e->lanes, expr_common_factor(first_lane(e, offset)));
+    int bytes = (int)min_of(lanes * type_bytes(type), VECTOR_BYTES);
+    return bytes >= 4 && bytes > type_bytes(type) ? bytes : 0;
+}
+
+/* A constant is added to the pointer, where the hardware takes it for free. */
+static const char *address_text(Emitter *e, const char *pointer, const Expr *offset)
+{
+    if (!offset->count || offset->constant <= 0 || offset->least < offset->constant)
+        return emit_text(e, "%s + (%s)", pointer, emit_index_text(e, offset));
+    const char *variable = emit_index_text(e, expr_affine(&e->algebra, offset, 1, -offset->constant));
+    return emit_text(e, "%s + (%s) + %" PRId64, pointer, variable, offset->constant);
+}
+
+static const char *all_lanes_hold(Emitter *e, const Guard *guard)
+{
+    Writer text = {.arena = e->arena};
+    for (int lane = 0; lane < e->lanes; lane++)
+        writer_format(&text, "%s%s[%d]", lane ? " && " : "", guard->condition.array, lane);
+    return writer_text(&text);
+}
+
+Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset, const Guard *guard)
+{
+    const char *element = emit_text(e, "*(%s)", address_text(e, pointer, offset));
+    if (guard)
+        element = emit_text(e, "%s ? %s : %s{}", guard->condition.text, element, type_name(type));
+    int bytes = access_bytes(e, type, offset);
+    if (!bytes)
+        return emit_let(e, (Value){element, NULL, type, FORM_STORED, offset->per_lane || guard_per_lane(guard)});
+    Value value = emit_declare(e, type, FORM_STORED, true);
+    const char *load =
+        emit_text(e, "load_lanes<%d>(%s, %s", bytes, value.array, address_text(e, pointer, first_lane(e, offset)));
+    if (guard_per_lane(guard))
+        emit_line(e, "if (%s) %s); else { LANES%d(%s = %s) }", all_lanes_hold(e, guard), load, e->lanes, value.text,
+                  element);
+    else
+        emit_line(e, "%s%s%s);", load, guard ? ", " : "", guard ? guard->condition.text : "");
+    return value;
+}
+
+void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard *guard, Value value)
+{
+    const char *stored = value_in_form(e, value, FORM_STORED).text;
+    const char *element = guarded(e, guard, emit_text(e, "*(%s) = %s", address_text(e, pointer, offset), stored));
+    int bytes = access_bytes(e, value.type, offset);
+    if (!bytes) {
+        emit_statement(e, offset->per_lane || value.per_lane || guard_per_lane(guard), element);
+        return;
+    }
+    if (type_bytes(value.type) != 2)
+        value = value_in_form(e, value, FORM_STORED);
+    if (!value.array) {
+        value.per_lane = true;
+        value = emit_let(e, value);
+    }
+    const char *store =
+        emit_text(e, "store_lanes<%d>(%s, %s)", bytes, address_text(e, pointer, first_lane(e, offset)), value.array);
+    if (guard_per_lane(guard))
+        emit_line(e, "if (%s) %s; else { LANES%d(%s) }", all_lanes_hold(e, guard), store, e->lanes, element);
+    else
+        emit_statement(e, false, guarded(e, guard, store));
+}
+
+int choose_lanes(const Emitter *e, int64_t size)
+{
+    int64_t narrowest = VECTOR_BYTES, widest = 1;
+    bool streams = false;
+    FOR_EACH_INSTR(instr, e->body) {
+        bool is_output = instr == e->body->root;
+        FOR_EACH_USE(use, instr)
+            is_output |= use->user->op == OP_TUPLE;
+        if ((instr->op == OP_PARAMETER || is_output) && shape_is_array(instr->shape) &&
+            shape_size(instr->shape) * 4 > size) {
+            narrowest = min_of(narrowest, type_bytes(instr_type(instr)));
+            widest = max_of(widest, type_bytes(instr_type(instr)));
+            streams = true;
+        }
+    }
+    int64_t lanes = streams ? min_of(VECTOR_BYTES / narrowest, INT64_C(2) * VECTOR_BYTES / widest) : 4;
+    while (lanes > 1 && lanes * e->body->instr_count > MOST_LANE_STATEMENTS)
+        lanes /= 2;
+    return (int)lanes;
+}

@@ -1,0 +1,25 @@
+/* Reductions that threads work on together. All those of one pass share a state struct, a function that combines two
+ * states, and so one round of shuffles and barriers. */
+#ifndef HLOC_BACKEND_CUDA_EMIT_REDUCER_H
+#define HLOC_BACKEND_CUDA_EMIT_REDUCER_H
+
+#include "backend_cuda/emit/emitter.h"
+
+typedef struct {
+    InstrList reductions;
+    /* Names in the kernel. `start` is the state of the init values, which may be combined any number of times. */
+    const char *state_type, *combine, *start;
+} Reducer;
+
+/* An upper bound on the size of the state. */
+int64_t state_bytes(InstrList reductions);
+Reducer emit_reducer(Emitter *e, InstrList reductions);
+/* The state that holds one element of every input, at a position in an array of sizes `space`. */
+const char *emit_input_state(Emitter *e, const Reducer *reducer, Dims space, const Index *index, const Guard *guard);
+/* state = combine(state, that element) for each lane where the guard holds. `state` may mention the lane. */
+void emit_accumulate(Emitter *e, const Reducer *reducer, const char *state, Dims space, const Index *index,
+                     const Guard *guard);
+/* Makes the fields of `state` the results of the reductions from here on. */
+void emit_bind_results(Emitter *e, const Reducer *reducer, const char *state, bool per_lane);
+
+#endif

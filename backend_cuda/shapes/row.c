@@ -1,0 +1,218 @@
+/* The row kernel: reductions over the minor dimensions, which may depend on each other, and their consumers.
+ *
+ * It makes one pass along the row for each level of dependence. Between passes the row stays in registers, or if it is
+ * long in shared memory, and only what fits in neither is read again. */
+#include "backend_cuda/emit/reducer.h"
+#include "backend_cuda/shapes/shapes.h"
+
+enum {
+    /* Elements of a row that a thread holds in registers: the aim, and the most. */
+    RESIDENT_ELEMENTS = 16,
+    MOST_RESIDENT_ELEMENTS = 32,
+    /* Beyond this a thread has too few registers to hold a row. */
+    MOST_RESIDENT_THREADS = 512,
+    /* Chunks that a thread reads when there is one pass, and how many of those loads are in flight. */
+    STREAMED_CHUNKS = 8,
+    LOADS_IN_FLIGHT = 4,
+    LEAST_BLOCK_THREADS = 128,
+};
+
+typedef struct {
+    Dims space; /* rows, length */
+    int *levels; /* by instruction id: how many reductions lie on the longest path to it */
+    int passes;
+    int64_t threads; /* of one row in one block */
+    int64_t steps;   /* chunks of each of them */
+    int64_t splits;  /* blocks that share a row */
+    bool resident;
+    Launch launch;
+
+    const Expr *row, *first_chunk;
+    const Guard *guard;
+    const char **staged; /* by parameter: its copy of the row in shared memory */
+} Row;
+
+static void count_passes(Emitter *e, Row *r)
+{
+    r->levels = ARENA_ARRAY(e->arena, int, e->body->id_limit);
+    FOR_EACH_INSTR(instr, e->body) {
+        int64_t level = 0;
+        for (int i = 0; i < instr->operand_count; i++)
+            level = max_of(level, r->levels[instr->operands[i]->id]);
+        r->levels[instr->id] = (int)level + (instr_kernel_shape(instr) == KERNEL_ROW);
+    }
+    r->passes = r->levels[e->body->root->id];
+    for (int i = 0; i < e->outputs.count; i++)
+        if (shape_size(e->outputs.at[i]->shape) == dims_product(r->space))
+            r->passes = (int)max_of(r->passes, r->levels[e->outputs.at[i]->id] + 1);
+}
+
+/* Part of a warp, though enough to read whole cache lines, or whole warps. */
+static int64_t threads_for(const Emitter *e, int64_t chunks, int64_t chunks_each)
+{
+    int64_t least = min_of(chunks, max_of(WARP_SIZE / e->lanes, 8));
+    int64_t threads = max_of(ceiling_divide(chunks, chunks_each), least);
+    return threads < WARP_SIZE ? power_of_two_above(threads) : round_up(threads, WARP_SIZE);
+}
+
+static void choose_geometry(const Emitter *e, Row *r, bool split)
+{
+    int64_t rows = r->space.at[0], chunks = r->space.at[1] / e->lanes;
+    int64_t each = r->passes == 1 ? STREAMED_CHUNKS : max_of(RESIDENT_ELEMENTS / e->lanes, 1);
+    while (each > 1 && rows * chunks / each < THREADS_TO_FILL_GPU / 2)
+        each /= 2;
+    r->splits = 1;
+    r->threads = min_of(threads_for(e, chunks, each), MOST_RESIDENT_THREADS);
+    r->resident = r->passes > 1 && r->space.at[1] <= r->threads * MOST_RESIDENT_ELEMENTS;
+    if (split) {
+        r->threads = BLOCK_THREADS;
+        r->splits = min_of(ceiling_divide(chunks, BLOCK_THREADS * LOADS_IN_FLIGHT),
+                           ceiling_divide(2 * THREADS_TO_FILL_GPU / BLOCK_THREADS, rows));
+    } else if (r->passes > 1 && !r->resident) {
+        r->threads = MAX_BLOCK_THREADS;
+    }
+    r->steps = ceiling_divide(chunks, r->threads * r->splits);
+    r->splits = ceiling_divide(chunks, r->threads * r->steps);
+}
+
+static void emit_grid(Emitter *e, Row *r)
+{
+    Algebra *algebra = &e->algebra;
+    int64_t rows_in_block = ceiling_divide(LEAST_BLOCK_THREADS, r->threads);
+    r->launch.threads = rows_in_block * r->threads;
+    r->launch.blocks = ceiling_divide(r->space.at[0], rows_in_block) * r->splits;
+    const Expr *block = emit_block(e, r->launch.blocks), *thread = emit_thread(e, r->launch.threads);
+    const Expr *row = expr_add_scaled(algebra, expr_divide(algebra, thread, r->threads), rows_in_block,
+                                      expr_divide(algebra, block, r->splits));
+    r->row = emit_bounded(e, &r->guard, row, r->space.at[0]);
+    r->first_chunk = expr_add_scaled(algebra, expr_remainder(algebra, thread, r->threads), r->threads * r->steps,
+                                     expr_remainder(algebra, block, r->splits));
+}
+
+/* Where a thread is at one step along the row. */
+typedef struct {
+    Index index;
+    const Guard *guard;
+} Position;
+
+static Position emit_position(Emitter *e, const Row *r, const Expr *step)
+{
+    Position position = {.guard = r->guard};
+    const Expr *chunk = expr_add_scaled(&e->algebra, r->first_chunk, r->threads, step);
+    chunk = emit_bounded(e, &position.guard, chunk, r->space.at[1] / e->lanes);
+    position.index = index_from_coordinates(&e->algebra, (const Expr *[]){r->row, emit_lanes_of(e, chunk)}, r->space);
+    return position;
+}
+
+/* What every GPU that can run the cubin lets a block have, less room for the reductions. */
+static int64_t staging_bytes(const Emitter *e)
+{
+    int64_t kibibytes = e->options->architecture < 80 ? 64 : e->options->architecture == 90 ? 227 : 99;
+    return kibibytes * 1024 - 768;
+}
+
+static void load_staged(Emitter *e, const Row *r, const Position *at)
+{
+    for (int i = 0; i < e->body->parameters.count; i++) {
+        const Instr *parameter = e->body->parameters.at[i];
+        if (!r->staged[i])
+            continue;
+        Value value = emit_load(e, r->staged[i], instr_type(parameter), at->index.at[1], at->guard);
+        *emit_known(e, parameter, at->index.linear, at->guard) = arena_copy(e->arena, &value, sizeof value);
+    }
+}
+
+/* Keeps what this pass read of the row for the later ones. A thread reads back only its own, so no barrier is needed. */
+static void stage_loaded(Emitter *e, Row *r, const Position *at)
+{
+    for (int i = 0; i < e->body->parameters.count; i++) {
+        const Instr *parameter = e->body->parameters.at[i];
+        const Value *value = *emit_known(e, parameter, at->index.linear, at->guard);
+        int64_t bytes = round_up(r->space.at[1] * type_bytes(instr_type(parameter)), VECTOR_BYTES);
+        if (!value || r->staged[i] || r->launch.dynamic_shared_bytes + bytes > staging_bytes(e))
+            continue;
+        r->staged[i] = emit_text(e, "(%s *)(dynamic_shared + %" PRId64 ")", type_name(instr_type(parameter)),
+                                 r->launch.dynamic_shared_bytes);
+        r->launch.dynamic_shared_bytes += bytes;
+        emit_store(e, r->staged[i], at->index.at[1], at->guard, *value);
+    }
+}
+
+/* Outputs as wide as the row wait for the last pass, since they may overwrite its input. */
+static void emit_step(Emitter *e, const Row *r, const Position *at, const Reducer *reducer, const char *state, int pass)
+{
+    if (reducer->reductions.count)
+        emit_accumulate(e, reducer, state, r->space, &at->index, at->guard);
+    if (pass == r->passes)
+        emit_outputs(e, r->space, &at->index, at->guard);
+}
+
+static void emit_streamed_steps(Emitter *e, Row *r, const Reducer *reducer, const char *state, int pass)
+{
+    /* Narrow loads need more of them in flight. */
+    int64_t unroll = e->lanes < 4 ? 2 * LOADS_IN_FLIGHT : LOADS_IN_FLIGHT;
+    Position at = emit_position(e, r, emit_open_for(e, r->steps, unroll));
+    load_staged(e, r, &at);
+    emit_step(e, r, &at, reducer, state, pass);
+    if (pass < r->passes)
+        stage_loaded(e, r, &at);
+    emit_close(e, "");
+}
+
+static void emit_combine_threads(Emitter *e, Row *r, const Reducer *reducer, const char *state)
+{
+    const char *arguments = emit_text(e, "%s, %s, %s", state, reducer->start, reducer->combine);
+    emit_line(e, "%s = reduce_row<%" PRId64 ", %" PRId64 ">(%s);", state, r->threads, r->launch.threads, arguments);
+    if (r->splits > 1) {
+        emit_line(e, "if (!finish_row<%" PRId64 ", %" PRId64 ">(%s, scratch, counters)) return;", r->splits, r->threads,
+                  arguments);
+        r->launch.scratch_bytes = r->launch.blocks * state_bytes(reducer->reductions);
+        r->launch.scratch_traffic = 2 * r->launch.scratch_bytes;
+        r->launch.counters = r->space.at[0];
+    }
+    emit_bind_results(e, reducer, state, false);
+}
+
+static void emit_pass(Emitter *e, Row *r, const Position *resident, int pass)
+{
+    Reducer reducer = {0};
+    FOR_EACH_INSTR(instr, e->body)
+        if (r->levels[instr->id] == pass && instr_kernel_shape(instr) == KERNEL_ROW)
+            VEC_PUSH(e->arena, &reducer.reductions, instr);
+    const char *state = emit_name(e, "state");
+    if (reducer.reductions.count) {
+        reducer = emit_reducer(e, reducer.reductions);
+        emit_line(e, "%s %s = %s;", reducer.state_type, state, reducer.start);
+    }
+    if (r->resident)
+        for (int64_t step = 0; step < r->steps; step++)
+            emit_step(e, r, &resident[step], &reducer, state, pass);
+    else
+        emit_streamed_steps(e, r, &reducer, state, pass);
+    if (reducer.reductions.count)
+        emit_combine_threads(e, r, &reducer, state);
+}
+
+void emit_row_kernel(Emitter *e, const Instr *hero)
+{
+    Extents extents = instr_extents(hero);
+    Row r = {.space = DIMS(extents.outer, extents.length), .launch.kind = "row"};
+    r.staged = ARENA_ARRAY(e->arena, const char *, e->body->parameters.count);
+    emit_set_lanes(e, lanes_dividing(choose_lanes(e, dims_product(r.space)), extents.length));
+    count_passes(e, &r);
+    choose_geometry(e, &r, rows_are_split(extents));
+    emit_grid(e, &r);
+
+    Position resident[MOST_RESIDENT_ELEMENTS];
+    for (int64_t step = 0; r.resident && step < r.steps; step++)
+        resident[step] = emit_position(e, &r, expr_constant(&e->algebra, step));
+    for (int pass = 1; pass <= r.passes; pass++)
+        emit_pass(e, &r, resident, pass);
+
+    emit_set_lanes(e, 1);
+    emit_open(e, emit_text(e, "if (threadIdx.x %% %" PRId64 " == 0)", r.threads));
+    Index index = index_from_linear(&e->algebra, r.row, DIMS(extents.outer));
+    emit_outputs(e, DIMS(extents.outer), &index, r.guard);
+    emit_close(e, "");
+    emit_launch(e, r.launch);
+}

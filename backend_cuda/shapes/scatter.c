@@ -1,0 +1,128 @@
+/* The scatter kernel: a thread for each element of the updates, which changes the operand in place. */
+#include "backend_cuda/shapes/shapes.h"
+
+typedef struct {
+    const Instr *instr;
+    int count; /* of arrays that it updates */
+    Dims space; /* of the updates */
+    Index index;
+    Value starts[MAX_RANK];
+    const Expr *target;
+} Scatter;
+
+/* A window that does not fit is dropped whole. */
+static void emit_target(Emitter *e, Scatter *s)
+{
+    Dims map = s->instr->attributes->index_map, window = window_sizes(s->instr);
+    const Expr *starts[MAX_RANK];
+    for (int i = 0; i < map.count; i++) {
+        int64_t largest = s->instr->operands[0]->shape->dims.at[map.at[i]] - window.at[map.at[i]];
+        s->starts[i] = emit_start(e, s->instr, &s->index, NULL, i);
+        emit_line(e, "if (!index_fits(%s, %" PRId64 ")) return;", s->starts[i].text, largest);
+        starts[i] = emit_clamped(e, s->starts[i], largest + 1);
+    }
+    s->target = index_in_window(&e->algebra, s->instr, &s->index, starts).linear;
+}
+
+static const Value *emit_updates(Emitter *e, const Scatter *s, const Index *index)
+{
+    Value *updates = ARENA_ARRAY(e->arena, Value, s->count);
+    for (int i = 0; i < s->count; i++)
+        updates[i] = emit_element(e, s->instr->operands[s->count + 1 + i], index, NULL);
+    return updates;
+}
+
+/* The hardware's own atomic for an op, or NULL. */
+static const char *native_atomic(Op op, ElementType type)
+{
+    if (op == OP_ADD && (type == TYPE_F32 || type == TYPE_F64))
+        return "atomicAdd";
+    if (type != TYPE_S32 && type != TYPE_U32 && type != TYPE_U64)
+        return NULL;
+    switch (op) {
+    case OP_ADD: return "atomicAdd";
+    case OP_MAXIMUM: return "atomicMax";
+    case OP_MINIMUM: return "atomicMin";
+    case OP_AND: return "atomicAnd";
+    case OP_OR: return "atomicOr";
+    case OP_XOR: return "atomicXor";
+    default: return NULL;
+    }
+}
+
+static void emit_atomic(Emitter *e, const Scatter *s)
+{
+    const Computation *combiner = s->instr->called[0];
+    Value update = *emit_updates(e, s, &s->index);
+    const char *address = emit_text(e, "out0 + (%s)", emit_index_text(e, s->target));
+    const char *native = native_atomic(reducer_op(combiner), update.type);
+    if (combiner->root == combiner->parameters.at[1]) {
+        emit_store(e, "out0", s->target, NULL, update);
+    } else if (native) {
+        emit_line(e, "%s(%s, %s);", native, address, update.text);
+    } else {
+        emit_open(e, emit_text(e, "atomic_update(%s, [&](%s old)", address, type_name(update.type)));
+        const Value *result = emit_call(e, combiner, (Value[]){{.text = "old", .type = update.type}, update});
+        emit_line(e, "return %s;", value_in_form(e, *result, FORM_STORED).text);
+        emit_close(e, ");");
+    }
+}
+
+/* Opens a loop over the index vectors numbered from `first` up to `end`, and passes over those that differ from this
+ * thread's with `otherwise`. Gives the position of their update that meets this thread's. */
+static Index emit_open_twins(Emitter *e, const Scatter *s, const char *first, const char *end, const char *otherwise)
+{
+    emit_open(e, emit_text(e, "for (u64 twin = %s; twin < %s; twin++)", first, end));
+    Index twin = s->index;
+    twin.at[0] = expr_variable(&e->algebra, "twin", s->space.at[0], false);
+    twin = index_from_coordinates(&e->algebra, twin.at, s->space);
+    for (int i = 0; i < s->instr->attributes->index_map.count; i++) {
+        Value start = emit_start(e, s->instr, &twin, NULL, i);
+        emit_line(e, "if (%s != %s) %s;", start.text, s->starts[i].text, otherwise);
+    }
+    return twin;
+}
+
+/* The first of the updates that meet applies them all. The `lower` pass has numbered the index vectors along
+ * dimension 0, and made equal ones adjacent unless they are few. */
+static void emit_ordered(Emitter *e, const Scatter *s, const Value *totals)
+{
+    bool adjacent = s->space.at[0] > MOST_UNSORTED_INDICES;
+    const char *own = emit_text(e, "(%s)", emit_index_text(e, s->index.at[0]));
+    emit_open_twins(e, s, adjacent ? emit_text(e, "%s - (%s > 0)", own, own) : "0", own, "continue");
+    emit_line(e, "return;");
+    emit_close(e, "");
+    Index twin = emit_open_twins(e, s, own, emit_text(e, "%" PRId64, s->space.at[0]), adjacent ? "break" : "continue");
+    emit_fold(e, s->instr->called[0], totals, emit_updates(e, s, &twin));
+    emit_close(e, "");
+}
+
+static void emit_exclusive(Emitter *e, const Scatter *s, ScatterMode mode)
+{
+    Value *totals = ARENA_ARRAY(e->arena, Value, s->count);
+    for (int i = 0; i < s->count; i++) {
+        totals[i] = emit_declare(e, instr_type(s->instr->operands[i]), FORM_STORED, false);
+        emit_assign(e, totals[i], emit_load(e, emit_text(e, "out%d", i), totals[i].type, s->target, NULL));
+    }
+    if (mode == SCATTER_ORDERED)
+        emit_ordered(e, s, totals);
+    else
+        emit_fold(e, s->instr->called[0], totals, emit_updates(e, s, &s->index));
+    for (int i = 0; i < s->count; i++)
+        emit_store(e, emit_text(e, "out%d", i), s->target, NULL, totals[i]);
+}
+
+void emit_scatter_kernel(Emitter *e, const Instr *scatter)
+{
+    Scatter s = {.instr = scatter, .count = scatter->operand_count / 2};
+    s.space = scatter->operands[s.count + 1]->shape->dims;
+    Launch launch = {.kind = "scatter"};
+    s.index = index_from_linear(&e->algebra, emit_flat_grid(e, dims_product(s.space), &launch), s.space);
+    emit_target(e, &s);
+    ScatterMode mode = scatter_mode(scatter, e->options->deterministic);
+    if (mode == SCATTER_ATOMIC)
+        emit_atomic(e, &s);
+    else
+        emit_exclusive(e, &s, mode);
+    emit_launch(e, launch);
+}

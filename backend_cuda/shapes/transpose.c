@@ -1,0 +1,110 @@
+/* The transpose kernel. A block computes a tile of each transpose's operand in the operand's order, passes it through
+ * shared memory, and computes the consumers in the result's order, so that both sides coalesce.
+ *
+ * A warp covers a patch 32 elements wide, and a tile's rows are one word longer than its edge. Then a warp's accesses
+ * fall in 32 different banks both along and across the tile, for any number of lanes. */
+#include "backend_cuda/shapes/shapes.h"
+
+enum { PATCH = 32, MOST_LANES = 8, MOST_LARGE_TILE_WORDS = 2 };
+
+/* The two sides: the operand, whose minor dimension the tile is read along, and the result. */
+enum { READ, WRITE };
+
+typedef struct {
+    InstrList heroes;
+    Transposition transposition;
+    int dimension[2]; /* of the merged result, that is minor on each side */
+    int64_t edge[2];
+    Index tile;
+    const Expr *thread;
+    Launch launch;
+} Tiles;
+
+static void choose_geometry(Emitter *e, Tiles *t)
+{
+    Dims counts = t->transposition.sizes;
+    t->dimension[WRITE] = counts.count - 1;
+    t->dimension[READ] = dims_find(t->transposition.permutation, counts.count - 1);
+    int64_t words = 0;
+    for (int i = 0; i < t->heroes.count; i++)
+        words += ceiling_divide(type_bytes(instr_type(t->heroes.at[i])), 4);
+    for (int side = READ; side <= WRITE; side++) {
+        int64_t *count = &counts.at[t->dimension[side]];
+        bool large = words <= MOST_LARGE_TILE_WORDS && (*count % (2 * PATCH) == 0 || *count > 8 * PATCH);
+        t->edge[side] = large ? 2 * PATCH : PATCH;
+        *count = ceiling_divide(*count, t->edge[side]);
+    }
+    t->launch.threads = t->edge[READ] == PATCH && t->edge[WRITE] == PATCH ? BLOCK_THREADS / 2 : BLOCK_THREADS;
+    t->launch.blocks = dims_product(counts);
+    t->tile = index_from_linear(&e->algebra, emit_block(e, t->launch.blocks), counts);
+    t->thread = emit_thread(e, t->launch.threads);
+}
+
+/* Opens the loop over one side's chunks. Gives the position in the merged result and returns the one in the tile. */
+static const char *emit_open_side(Emitter *e, const Tiles *t, int side, Index *index, const Guard **guard)
+{
+    Algebra *algebra = &e->algebra;
+    Dims sizes = t->transposition.sizes;
+    int lanes = lanes_dividing((int)min_of(choose_lanes(e, dims_product(sizes)), MOST_LANES), sizes.at[t->dimension[side]]);
+    emit_set_lanes(e, lanes);
+    Dims patches = DIMS(t->edge[!side] / lanes, t->edge[side] / PATCH, lanes, PATCH / lanes);
+    int64_t steps = dims_product(patches) / t->launch.threads;
+    const Expr *number = expr_add_scaled(algebra, t->thread, t->launch.threads, emit_open_for(e, steps, 4));
+    Index place = index_from_linear(algebra, number, patches);
+    const Expr *chunk = expr_add_scaled(algebra, place.at[3], PATCH / lanes, place.at[1]), *within[2];
+    within[side] = emit_lanes_of(e, chunk);
+    within[!side] = expr_add_scaled(algebra, place.at[2], lanes, place.at[0]);
+
+    Index coordinates = t->tile;
+    const Expr **along = &coordinates.at[t->dimension[side]], **across = &coordinates.at[t->dimension[!side]];
+    chunk = expr_add_scaled(algebra, chunk, t->edge[side] / lanes, *along);
+    *along = emit_lanes_of(e, emit_bounded(e, guard, chunk, sizes.at[t->dimension[side]] / lanes));
+    *across = emit_bounded(e, guard, expr_add_scaled(algebra, within[!side], t->edge[!side], *across),
+                           sizes.at[t->dimension[!side]]);
+    *index = index_from_coordinates(algebra, coordinates.at, sizes);
+    return emit_index_text(e, expr_add_scaled(algebra, within[WRITE], t->edge[WRITE] + 1, within[READ]));
+}
+
+static void emit_read_side(Emitter *e, const Tiles *t)
+{
+    Index merged;
+    const Guard *guard = NULL;
+    const char *slot = emit_open_side(e, t, READ, &merged, &guard);
+    Dims inverse = dims_invert(t->transposition.permutation), space = dims_select(t->transposition.sizes, inverse);
+    const Expr *coordinates[MAX_RANK];
+    for (int d = 0; d < inverse.count; d++)
+        coordinates[d] = merged.at[inverse.at[d]];
+    Index index = index_from_coordinates(&e->algebra, coordinates, space);
+    for (int i = 0; i < t->heroes.count; i++) {
+        Value value = emit_element_in(e, t->heroes.at[i]->operands[0], space, &index, guard);
+        emit_statement(e, e->lanes > 1, emit_text(e, "tile%d.put(%s, %s)", i, slot, value_in_form(e, value, FORM_STORED).text));
+    }
+    emit_close(e, "");
+}
+
+static void emit_write_side(Emitter *e, const Tiles *t)
+{
+    Index index;
+    const Guard *guard = NULL;
+    const char *slot = emit_open_side(e, t, WRITE, &index, &guard);
+    for (int i = 0; i < t->heroes.count; i++) {
+        const char *text = emit_text(e, "tile%d.get(%s)", i, slot);
+        Value value = emit_let(e, (Value){.text = text, .type = instr_type(t->heroes.at[i]), .per_lane = e->lanes > 1});
+        e->bound[t->heroes.at[i]->id] = arena_copy(e->arena, &value, sizeof value);
+    }
+    emit_outputs(e, t->transposition.sizes, &index, guard);
+    emit_close(e, "");
+}
+
+void emit_transpose_kernel(Emitter *e, const Instr *hero)
+{
+    Tiles t = {.heroes = find_heroes(e, KERNEL_TRANSPOSE), .transposition = instr_transposition(hero), .launch.kind = "transpose"};
+    choose_geometry(e, &t);
+    for (int i = 0; i < t.heroes.count; i++)
+        emit_line(e, "__shared__ Shared<%s, %" PRId64 "> tile%d;", type_name(instr_type(t.heroes.at[i])),
+                  t.edge[READ] * (t.edge[WRITE] + 1), i);
+    emit_read_side(e, &t);
+    emit_line(e, "__syncthreads();");
+    emit_write_side(e, &t);
+    emit_launch(e, t.launch);
+}

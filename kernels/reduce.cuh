@@ -1,0 +1,145 @@
+// Reductions and scans across threads. Every thread of the block makes each call, and the order of combining is fixed.
+
+constexpr u32 ALL_LANES = 0xffffffff;
+
+template <class T> DEVICE T shuffle_xor(const T &value, int mask)
+{
+    Words<T> words = words_of(value);
+    UNROLLED for (int i = 0; i < Words<T>::COUNT; i++) words.word[i] = __shfl_xor_sync(ALL_LANES, words.word[i], mask);
+    return words.value;
+}
+
+template <class T> DEVICE T shuffle_from(const T &value, int lane)
+{
+    Words<T> words = words_of(value);
+    UNROLLED for (int i = 0; i < Words<T>::COUNT; i++) words.word[i] = __shfl_sync(ALL_LANES, words.word[i], lane);
+    return words.value;
+}
+
+// Combines the threads of a warp that differ only in the bits from LOW up to below HIGH. All of them get the result.
+template <int LOW, int HIGH, class State, class Combine> DEVICE State reduce_in_warp(State state, Combine combine)
+{
+    UNROLLED for (int mask = LOW; mask < HIGH; mask *= 2) state = combine(state, shuffle_xor(state, mask));
+    return state;
+}
+
+// Combines each run of THREADS threads: a power of two within a warp, or whole warps. All of them get the result.
+template <int THREADS, int BLOCK, class State, class Combine>
+DEVICE State reduce_row(State state, State start, Combine combine)
+{
+    state = reduce_in_warp<1, THREADS < 32 ? THREADS : 32>(state, combine);
+    if constexpr (THREADS > 32) {
+        constexpr int WARPS = THREADS / 32, SPAN = WARPS > 16 ? 32 : WARPS > 8 ? 16 : WARPS > 4 ? 8 : WARPS > 2 ? 4 : 2;
+        __shared__ Shared<State, BLOCK / 32> partial;
+        if (threadIdx.x % 32 == 0)
+            partial.put(threadIdx.x / 32, state);
+        __syncthreads();
+        u32 warp = threadIdx.x % SPAN;
+        state = reduce_in_warp<1, SPAN>(warp < WARPS ? partial.get(threadIdx.x / THREADS * WARPS + warp) : start, combine);
+    }
+    return state;
+}
+
+// Combines the threads that are equal modulo WIDTH, lane by lane. The first WIDTH threads get the result.
+template <int WIDTH, int BLOCK, class State, int N, class Combine>
+DEVICE void reduce_columns(State (&states)[N], Combine combine)
+{
+    __shared__ Shared<State, BLOCK / 32 * N * WIDTH> partial;
+    UNROLLED for (int v = 0; v < N; v++)
+    {
+        states[v] = reduce_in_warp<WIDTH, 32>(states[v], combine);
+        if (threadIdx.x % 32 < WIDTH)
+            partial.put((threadIdx.x / 32 * N + v) * WIDTH + threadIdx.x % 32, states[v]);
+    }
+    __syncthreads();
+    if (threadIdx.x < WIDTH) {
+#pragma unroll 1
+        for (int warp = 1; warp < BLOCK / 32; warp++)
+            UNROLLED for (int v = 0; v < N; v++) states[v] =
+                combine(states[v], partial.get((warp * N + v) * WIDTH + threadIdx.x));
+    }
+}
+
+// True in the last of BLOCKS blocks to get here, which then sees what they all wrote. The counter wraps back to zero.
+template <int BLOCKS> DEVICE bool arrives_last(u32 *counter)
+{
+    __threadfence();
+    __syncthreads();
+    bool last = __syncthreads_or(threadIdx.x == 0 && atomicInc(counter, BLOCKS - 1) == BLOCKS - 1);
+    if (last)
+        __threadfence();
+    return last;
+}
+
+// SPLITS blocks have each reduced a part of one row. Returns true in the last of them, with the whole row's state.
+template <int SPLITS, int BLOCK, class State, class Combine>
+DEVICE bool finish_row(State &state, State start, Combine combine, char *scratch, u32 *counters)
+{
+    u32 row = blockIdx.x / SPLITS;
+    if (threadIdx.x == 0)
+        store_value(scratch, blockIdx.x, state);
+    if (!arrives_last<SPLITS>(counters + row))
+        return false;
+    state = start;
+    for (u32 split = threadIdx.x; split < SPLITS; split += BLOCK)
+        state = combine(state, load_value<State>(scratch, row * SPLITS + split));
+    state = reduce_row<BLOCK, BLOCK>(state, start, combine);
+    return true;
+}
+
+// The same for a tile of columns, whose blocks lie TILES apart.
+template <int SPLITS, int TILES, int WIDTH, int BLOCK, class State, int N, class Combine>
+DEVICE bool finish_columns(State (&states)[N], State start, Combine combine, char *scratch, u32 *counters)
+{
+    struct Part {
+        State states[N];
+    } part;
+    u32 tile = blockIdx.x % TILES;
+    UNROLLED for (int v = 0; v < N; v++) part.states[v] = states[v], states[v] = start;
+    if (threadIdx.x < WIDTH)
+        store_value(scratch, blockIdx.x * WIDTH + threadIdx.x, part);
+    if (!arrives_last<SPLITS>(counters + tile))
+        return false;
+#pragma unroll 2
+    for (u32 split = threadIdx.x / WIDTH; split < SPLITS; split += BLOCK / WIDTH) {
+        part = load_value<Part>(scratch, (split * TILES + tile) * WIDTH + threadIdx.x % WIDTH);
+        UNROLLED for (int v = 0; v < N; v++) states[v] = combine(states[v], part.states[v]);
+    }
+    reduce_columns<WIDTH, BLOCK>(states, combine);
+    return true;
+}
+
+// Each run of THREADS threads (part of a warp, or the whole block) holds a tile of a row, N elements a thread.
+// Replaces each element by the combination of `carry` and all up to itself, and `carry` by the last of those.
+template <int THREADS, class State, int N, class Combine>
+DEVICE void scan_tile(State (&states)[N], State &carry, Combine combine)
+{
+    constexpr int SPAN = THREADS < 32 ? THREADS : 32;
+    u32 lane = threadIdx.x % 32, place = lane % SPAN;
+    UNROLLED for (int v = 1; v < N; v++) states[v] = combine(states[v - 1], states[v]);
+    State total = states[N - 1], before = carry;
+    UNROLLED for (int distance = 1; distance < SPAN; distance *= 2)
+    {
+        State earlier = shuffle_from(total, (lane - distance) % 32);
+        if (place >= distance)
+            total = combine(earlier, total);
+    }
+    if constexpr (THREADS > 32) {
+        __shared__ Shared<State, THREADS / 32> totals;
+        if (lane == 31)
+            totals.put(threadIdx.x / 32, total);
+        __syncthreads();
+        for (u32 warp = 0; warp < THREADS / 32; warp++) {
+            if (warp == threadIdx.x / 32)
+                before = carry;
+            carry = combine(carry, totals.get(warp));
+        }
+        __syncthreads();
+    } else {
+        carry = combine(carry, shuffle_from(total, lane | (SPAN - 1)));
+    }
+    State previous = shuffle_from(total, (lane - 1) % 32);
+    if (place > 0)
+        before = combine(before, previous);
+    UNROLLED for (int v = 0; v < N; v++) states[v] = combine(before, states[v]);
+}
