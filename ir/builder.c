@@ -249,6 +249,15 @@ Computation *build_reducer(Builder *b, Op op, ElementType type)
     return inner.computation;
 }
 
+Instr *build_map(Builder *b, Instr *const *operands, int count, Computation *computation)
+{
+    Dims dims = operands[0]->shape->dims;
+    Instr *map = build(b, OP_MAP, shape_array(builder_module(b), instr_type(computation->root), dims), operands, count,
+                       &(Attributes){.dimensions = dims_range(0, dims.count)});
+    instr_set_called(map, &computation, 1);
+    return map;
+}
+
 Instr *build_dot(Builder *b, Instr *x, Instr *y, ElementType type, const Attributes *attributes)
 {
     Instr *operands[] = {x, y};
@@ -261,13 +270,17 @@ Instr *build_dot(Builder *b, Instr *x, Instr *y, ElementType type, const Attribu
     return build_array(b, OP_DOT, type, dims, operands, 2, attributes);
 }
 
-Instr *build_tuple(Builder *b, Instr *const *elements, int count)
+static const Shape *tuple_shape_of(Module *module, Instr *const *elements, int count)
 {
-    Module *module = builder_module(b);
     const Shape **shapes = ARENA_ARRAY(&module->arena, const Shape *, count);
     for (int i = 0; i < count; i++)
         shapes[i] = elements[i]->shape;
-    return build(b, OP_TUPLE, shape_tuple(module, shapes, count), elements, count, NULL);
+    return shape_tuple(module, shapes, count);
+}
+
+Instr *build_tuple(Builder *b, Instr *const *elements, int count)
+{
+    return build(b, OP_TUPLE, tuple_shape_of(builder_module(b), elements, count), elements, count, NULL);
 }
 
 Instr *build_output(Builder *b, Instr *x, int output)
@@ -282,4 +295,17 @@ Instr *build_output(Builder *b, Instr *x, int output)
 Instr *build_outputs(Builder *b, Instr *const *outputs, int count)
 {
     return count == 1 ? outputs[0] : build_tuple(b, outputs, count);
+}
+
+const Shape *shape_of_outputs(Module *module, Instr *const *outputs, int count)
+{
+    return count == 1 ? outputs[0]->shape : tuple_shape_of(module, outputs, count);
+}
+
+void instr_replace_outputs(Instr *instr, Instr *replacement)
+{
+    FOR_EACH_USE(use, instr)
+        if (replacement->op == OP_TUPLE && use->user->op == OP_GET_TUPLE_ELEMENT)
+            instr_replace_uses(use->user, replacement->operands[use->user->attributes->index]);
+    instr_replace_uses(instr, replacement);
 }

@@ -62,6 +62,8 @@ Instr *build_concatenate(Builder *b, Instr *const *operands, int count, int dime
 Instr *build_reduce(Builder *b, Instr *const *operands, int count, Dims dimensions, Computation *reducer);
 /* The computation (x, y) -> op(x, y) on scalars. */
 Computation *build_reducer(Builder *b, Op op, ElementType type);
+/* Applies a scalar computation to arrays, elementwise. */
+Instr *build_map(Builder *b, Instr *const *operands, int count, Computation *computation);
 /* Takes its dimension numbers and precision from `attributes`. */
 Instr *build_dot(Builder *b, Instr *x, Instr *y, ElementType type, const Attributes *attributes);
 
@@ -70,5 +72,9 @@ Instr *build_tuple(Builder *b, Instr *const *elements, int count);
 Instr *build_output(Builder *b, Instr *x, int output);
 /* One result as it is, or several as a tuple. */
 Instr *build_outputs(Builder *b, Instr *const *outputs, int count);
+/* The shape that build_outputs would have. */
+const Shape *shape_of_outputs(Module *module, Instr *const *outputs, int count);
+/* Like instr_replace_uses, but a get-tuple-element of a `tuple` replacement is replaced by the element. */
+void instr_replace_outputs(Instr *instr, Instr *replacement);
 
 #endif

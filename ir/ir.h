@@ -39,6 +39,8 @@ typedef enum {
     /* Nothing computes on an array of no elements. One is only an entry parameter or a constant, read by the entry's
      * root or a custom call, or else a custom call's result. */
     IR_NO_EMPTY_ARRAYS = 1 << 9,
+    /* Dots, scatters and scalar computations have the forms that the emitters take, and no topk is left. */
+    IR_LOWERED = 1 << 10,
 } Property;
 
 /* What a pass breaks when it adds or removes instructions with no regard for kernels, order or buffers. */

@@ -80,6 +80,13 @@ static const char *breaks_normal_reductions(const Instr *instr)
     return NULL;
 }
 
+static const char *breaks_lowering(const Instr *instr)
+{
+    if (instr->op == OP_DOT && instr_type(instr->operands[0]) != instr_type(instr->operands[1]))
+        return "has operands of two types";
+    return instr->op == OP_TOPK ? "is left" : NULL;
+}
+
 static const char *breaks_fusion(const Instr *instr)
 {
     switch (instr->op) {
@@ -123,6 +130,7 @@ static const struct {
     {IR_EXPANDED, false, "composite ops should be expanded", breaks_expansion},
     {IR_TUPLES_FLAT, false, "tuples should be flat", breaks_flat_tuples},
     {IR_LAYOUTS_ASSIGNED, false, "layouts should be assigned", breaks_layouts},
+    {IR_LOWERED, false, "ops should be lowered", breaks_lowering},
     {IR_REDUCTIONS_NORMAL, false, "reductions should be normalized", breaks_normal_reductions},
     {IR_FUSED, true, "the module should be fused", breaks_fusion},
     {IR_BUFFERS_ASSIGNED, true, "buffers should be assigned", breaks_buffers},

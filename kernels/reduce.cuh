@@ -27,7 +27,7 @@ template <int LOW, int HIGH, class State, class Combine> DEVICE State reduce_in_
 template <int THREADS, int BLOCK, class State, class Combine>
 DEVICE State reduce_row(State state, State start, Combine combine)
 {
-    state = reduce_in_warp<1, THREADS < 32 ? THREADS : 32>(state, combine);
+    state = reduce_in_warp < 1, THREADS < 32 ? THREADS : 32 > (state, combine);
     if constexpr (THREADS > 32) {
         constexpr int WARPS = THREADS / 32, SPAN = WARPS > 16 ? 32 : WARPS > 8 ? 16 : WARPS > 4 ? 8 : WARPS > 2 ? 4 : 2;
         __shared__ Shared<State, BLOCK / 32> partial;
@@ -35,7 +35,8 @@ DEVICE State reduce_row(State state, State start, Combine combine)
             partial.put(threadIdx.x / 32, state);
         __syncthreads();
         u32 warp = threadIdx.x % SPAN;
-        state = reduce_in_warp<1, SPAN>(warp < WARPS ? partial.get(threadIdx.x / THREADS * WARPS + warp) : start, combine);
+        state =
+            reduce_in_warp<1, SPAN>(warp < WARPS ? partial.get(threadIdx.x / THREADS * WARPS + warp) : start, combine);
     }
     return state;
 }

@@ -27,7 +27,12 @@ const Pass pass_verify = {
     X(bf16_normalization) \
     X(assign_layouts) \
     X(simplify) \
+    X(lower) \
+    X(simplify) \
+    X(reduction_layout_normalization) \
     X(count_loops) \
+    X(library_calls) \
+    X(fusion) \
     X(schedule) \
     /* After scheduling. */ \
     X(verify) \

@@ -199,8 +199,9 @@ static const Value *emit_serial_reduction(Emitter *e, const Instr *instr, const 
         emit_assign(e, totals[i], inits[i]);
     }
     bool windowed = instr->op == OP_REDUCE_WINDOW;
-    int64_t steps = dims_product(windowed ? instr->attributes->window.sizes
-                                          : dims_select(instr->operands[0]->shape->dims, instr->attributes->dimensions));
+    int64_t steps =
+        dims_product(windowed ? instr->attributes->window.sizes
+                              : dims_select(instr->operands[0]->shape->dims, instr->attributes->dimensions));
     const Expr *step = emit_open_for(e, steps, steps <= SERIAL_UNROLL ? steps : 2);
     const Guard *inside = guard;
     Index source =

@@ -103,9 +103,10 @@ static const char *argument_text(Emitter *e, const Instr *instr, Value value)
 static Value emit_reduce_precision(Emitter *e, const Instr *instr, Value value)
 {
     const char *stored = value_in_form(e, value, FORM_STORED).text, *exact = rounded(e, value).text;
-    const char *text = emit_text(e, "hlo_reduce_precision<%d, %d, %d>(%s, %s != %s)",
-                                 type_table[value.type].mantissa_bits, (int)min_of(instr->attributes->exponent_bits, 64),
-                                 (int)min_of(instr->attributes->mantissa_bits, 64), stored, exact, exact);
+    const char *text =
+        emit_text(e, "hlo_reduce_precision<%d, %d, %d>(%s, %s != %s)", type_table[value.type].mantissa_bits,
+                  (int)min_of(instr->attributes->exponent_bits, 64), (int)min_of(instr->attributes->mantissa_bits, 64),
+                  stored, exact, exact);
     return emit_let(e, (Value){text, NULL, value.type, FORM_STORED, value.per_lane});
 }
 

@@ -88,7 +88,8 @@ void emit_accumulate(Emitter *e, const Reducer *reducer, const char *state, Dims
                      const Guard *guard)
 {
     const char *input = emit_input_state(e, reducer, space, index, guard);
-    emit_statement(e, e->lanes > 1, guarded(e, guard, emit_text(e, "%s = %s(%s, %s)", state, reducer->combine, state, input)));
+    emit_statement(e, e->lanes > 1,
+                   guarded(e, guard, emit_text(e, "%s = %s(%s, %s)", state, reducer->combine, state, input)));
 }
 
 void emit_bind_results(Emitter *e, const Reducer *reducer, const char *state, bool per_lane)

@@ -24,7 +24,8 @@ static Columns choose_geometry(const Emitter *e, Extents extents)
     c.height = BLOCK_THREADS / c.width;
     c.tiles_across = ceiling_divide(chunks, c.width);
     c.tiles = extents.outer * c.tiles_across;
-    c.splits = min_of(ceiling_divide(blocks_wanted, c.tiles), max_of(extents.length / (2 * LOADS_IN_FLIGHT * c.height), 1));
+    c.splits =
+        min_of(ceiling_divide(blocks_wanted, c.tiles), max_of(extents.length / (2 * LOADS_IN_FLIGHT * c.height), 1));
     c.steps = ceiling_divide(extents.length, c.splits * c.height);
     c.splits = ceiling_divide(extents.length, c.steps * c.height);
     return c;
@@ -34,7 +35,8 @@ static void emit_combine_threads(Emitter *e, const Columns *c, const Reducer *re
 {
     emit_line(e, "reduce_columns<%" PRId64 ", %d>(states, %s);", c->width, BLOCK_THREADS, reducer->combine);
     if (c->splits > 1) {
-        emit_line(e, "if (!finish_columns<%" PRId64 ", %" PRId64 ", %" PRId64 ", %d>(states, %s, %s, scratch, counters))",
+        emit_line(e,
+                  "if (!finish_columns<%" PRId64 ", %" PRId64 ", %" PRId64 ", %d>(states, %s, %s, scratch, counters))",
                   c->splits, c->tiles, c->width, BLOCK_THREADS, reducer->start, reducer->combine);
         emit_line(e, "    return;");
         launch->scratch_bytes = launch->blocks * c->width * e->lanes * state_bytes(reducer->reductions);
@@ -58,7 +60,8 @@ void emit_column_kernel(Emitter *e, const Instr *hero)
     Columns c = choose_geometry(e, extents);
     Launch launch = {.kind = "column", .blocks = c.tiles * c.splits, .threads = BLOCK_THREADS};
 
-    Index block = index_from_linear(algebra, emit_block(e, launch.blocks), DIMS(c.splits, extents.outer, c.tiles_across));
+    Index block =
+        index_from_linear(algebra, emit_block(e, launch.blocks), DIMS(c.splits, extents.outer, c.tiles_across));
     Index thread = index_from_linear(algebra, emit_thread(e, BLOCK_THREADS), DIMS(c.height, c.width));
     const Guard *guard = NULL;
     const Expr *chunk = expr_add_scaled(algebra, thread.at[1], c.width, block.at[2]);

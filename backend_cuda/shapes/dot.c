@@ -16,7 +16,8 @@ static void emit_fill_tile(Emitter *e, const Instr *dot, int side, const Index *
     const Expr *across = place.at[!k_is_minor], *down = place.at[k_is_minor];
 
     const Guard *guard = NULL;
-    const Expr *free = emit_bounded(e, &guard, expr_add_scaled(algebra, across, EDGE, block->at[1 + side]), side ? sizes.n : sizes.m);
+    const Expr *free =
+        emit_bounded(e, &guard, expr_add_scaled(algebra, across, EDGE, block->at[1 + side]), side ? sizes.n : sizes.m);
     const Expr *k = emit_bounded(e, &guard, expr_add_scaled(algebra, down, DEPTH, step), sizes.k);
     Index index = index_of_factor(algebra, dot, side, block->at[0], free, k);
     Value value = emit_element(e, dot->operands[side], &index, guard);
@@ -32,15 +33,19 @@ static void emit_store_sums(Emitter *e, const Instr *dot, const Index *block)
     DotSizes sizes = dot_sizes(dot);
     Dims space = DIMS(sizes.batch, sizes.m, sizes.n);
     Index thread = index_from_linear(algebra, emit_thread(e, BLOCK_THREADS), DIMS(SIDE, SIDE));
-    Index own = index_from_linear(algebra, emit_open_for(e, (int64_t)SPAN * SPAN, (int64_t)SPAN * SPAN), DIMS(SPAN, SPAN));
+    Index own =
+        index_from_linear(algebra, emit_open_for(e, (int64_t)SPAN * SPAN, (int64_t)SPAN * SPAN), DIMS(SPAN, SPAN));
     const Expr *coordinates[3] = {block->at[0]};
     const Guard *guard = NULL;
     for (int side = 0; side < 2; side++) {
         const Expr *within = expr_add_scaled(algebra, thread.at[side], SIDE, own.at[side]);
-        coordinates[1 + side] = emit_bounded(e, &guard, expr_add_scaled(algebra, within, EDGE, block->at[1 + side]), space.at[1 + side]);
+        coordinates[1 + side] =
+            emit_bounded(e, &guard, expr_add_scaled(algebra, within, EDGE, block->at[1 + side]), space.at[1 + side]);
     }
     const char *row = emit_index_text(e, own.at[0]), *column = emit_index_text(e, own.at[1]);
-    Value sum = {.text = emit_text(e, "sums[%s][%s]", row, column), .type = instr_type(dot), .form = number_form(instr_type(dot))};
+    Value sum = {.text = emit_text(e, "sums[%s][%s]", row, column),
+                 .type = instr_type(dot),
+                 .form = number_form(instr_type(dot))};
     emit_store(e, "out0", index_from_coordinates(algebra, coordinates, space).linear, guard, sum);
     emit_close(e, "");
 }

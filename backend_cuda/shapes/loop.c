@@ -20,7 +20,8 @@ const Expr *emit_flat_grid(Emitter *e, int64_t count, Launch *launch)
     launch->blocks = ceiling_divide(count, launch->threads);
     const Expr *thread = emit_thread(e, launch->threads);
     const Guard *guard = NULL;
-    thread = emit_bounded(e, &guard, expr_add_scaled(&e->algebra, thread, launch->threads, emit_block(e, launch->blocks)), count);
+    thread = emit_bounded(e, &guard,
+                          expr_add_scaled(&e->algebra, thread, launch->threads, emit_block(e, launch->blocks)), count);
     if (guard)
         emit_line(e, "if (!%s) return;", guard->condition.text);
     return thread;

@@ -11,6 +11,8 @@ enum {
     MOST_RESIDENT_ELEMENTS = 32,
     /* Beyond this a thread has too few registers to hold a row. */
     MOST_RESIDENT_THREADS = 512,
+    /* A resident row is written out element by element, which takes time to compile. */
+    MOST_UNROLLED_OPS = 4096,
     /* Chunks that a thread reads when there is one pass, and how many of those loads are in flight. */
     STREAMED_CHUNKS = 8,
     LOADS_IN_FLIGHT = 4,
@@ -18,7 +20,7 @@ enum {
 };
 
 typedef struct {
-    Dims space; /* rows, length */
+    Dims space;  /* rows, length */
     int *levels; /* by instruction id: how many reductions lie on the longest path to it */
     int passes;
     int64_t threads; /* of one row in one block */
@@ -63,13 +65,15 @@ static void choose_geometry(const Emitter *e, Row *r, bool split)
         each /= 2;
     r->splits = 1;
     r->threads = min_of(threads_for(e, chunks, each), MOST_RESIDENT_THREADS);
-    r->resident = r->passes > 1 && r->space.at[1] <= r->threads * MOST_RESIDENT_ELEMENTS;
+    int64_t elements = ceiling_divide(chunks, r->threads) * e->lanes;
+    r->resident =
+        r->passes > 1 && elements <= MOST_RESIDENT_ELEMENTS && elements * e->body->instr_count <= MOST_UNROLLED_OPS;
     if (split) {
         r->threads = BLOCK_THREADS;
         r->splits = min_of(ceiling_divide(chunks, BLOCK_THREADS * LOADS_IN_FLIGHT),
                            ceiling_divide(2 * THREADS_TO_FILL_GPU / BLOCK_THREADS, rows));
     } else if (r->passes > 1 && !r->resident) {
-        r->threads = MAX_BLOCK_THREADS;
+        r->threads = elements > MOST_RESIDENT_ELEMENTS ? MAX_BLOCK_THREADS : max_of(r->threads, LEAST_BLOCK_THREADS);
     }
     r->steps = ceiling_divide(chunks, r->threads * r->splits);
     r->splits = ceiling_divide(chunks, r->threads * r->steps);
@@ -122,7 +126,8 @@ static void load_staged(Emitter *e, const Row *r, const Position *at)
     }
 }
 
-/* Keeps what this pass read of the row for the later ones. A thread reads back only its own, so no barrier is needed. */
+/* Keeps what this pass read of the row for the later ones. A thread reads back only its own, so no barrier is needed.
+ */
 static void stage_loaded(Emitter *e, Row *r, const Position *at)
 {
     for (int i = 0; i < e->body->parameters.count; i++) {

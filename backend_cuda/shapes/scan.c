@@ -5,7 +5,8 @@
 
 enum { MOST_LANES = 4, LOADS_IN_FLIGHT = 8 };
 
-static Index scan_index(Emitter *e, const Instr *instr, Dims space, const Expr *outer, const Expr *step, const Expr *inner)
+static Index scan_index(Emitter *e, const Instr *instr, Dims space, const Expr *outer, const Expr *step,
+                        const Expr *inner)
 {
     Scan scan;
     if (match_scan(instr, &scan) && scan.backward)
@@ -39,12 +40,14 @@ static void emit_rows(Emitter *e, const Reducer *reducer, Dims space, Launch *la
     int64_t threads = min_of(power_of_two_above(ceiling_divide(space.at[1], e->lanes)), BLOCK_THREADS);
     launch->threads = threads > WARP_SIZE ? threads : BLOCK_THREADS / 2;
     launch->blocks = ceiling_divide(space.at[0] * threads, launch->threads);
-    const Expr *thread = expr_add_scaled(algebra, emit_thread(e, launch->threads), launch->threads, emit_block(e, launch->blocks));
+    const Expr *thread =
+        expr_add_scaled(algebra, emit_thread(e, launch->threads), launch->threads, emit_block(e, launch->blocks));
     const Guard *guard = NULL;
     const Expr *row = emit_bounded(e, &guard, expr_divide(algebra, thread, threads), space.at[0]);
 
     const Expr *tile = emit_open_for(e, ceiling_divide(space.at[1], threads * e->lanes), 1);
-    const Expr *step = emit_lanes_of(e, expr_add_scaled(algebra, expr_remainder(algebra, thread, threads), threads, tile));
+    const Expr *step =
+        emit_lanes_of(e, expr_add_scaled(algebra, expr_remainder(algebra, thread, threads), threads, tile));
     guard = emit_guard(e, guard, step, space.at[1]);
     Index index = scan_index(e, reducer->reductions.at[0], space, row, step, expr_constant(algebra, 0));
     /* What is masked comes after every real element, so its value never shows. */
@@ -62,6 +65,7 @@ void emit_scan_kernel(Emitter *e, const Instr *scan)
     Reducer reducer = emit_reducer(e, find_heroes(e, KERNEL_SCAN));
     Launch launch = {.kind = "scan"};
     emit_line(e, "%s carry = %s;", reducer.state_type, reducer.start);
-    (extents.inner == 1 ? emit_rows : emit_columns)(e, &reducer, DIMS(extents.outer, extents.length, extents.inner), &launch);
+    (extents.inner == 1 ? emit_rows : emit_columns)(e, &reducer, DIMS(extents.outer, extents.length, extents.inner),
+                                                    &launch);
     emit_launch(e, launch);
 }

@@ -3,7 +3,7 @@
 
 typedef struct {
     const Instr *instr;
-    int count; /* of arrays that it updates */
+    int count;  /* of arrays that it updates */
     Dims space; /* of the updates */
     Index index;
     Value starts[MAX_RANK];

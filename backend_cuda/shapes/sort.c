@@ -34,7 +34,8 @@ static int64_t item_bytes(const Sort *s)
 static Value key_of(Emitter *e, const Sort *s, const char *item, int operand)
 {
     ElementType type = instr_type(s->instr->operands[operand]);
-    const char *text = is_key(s, operand) ? emit_text(e, "%s.key%d", item, operand) : emit_text(e, "%s{}", type_name(type));
+    const char *text =
+        is_key(s, operand) ? emit_text(e, "%s.key%d", item, operand) : emit_text(e, "%s{}", type_name(type));
     return (Value){.text = text, .type = type};
 }
 
@@ -70,7 +71,8 @@ static void emit_results(Emitter *e, const Sort *s, const Expr *row, const Expr 
 {
     Index source = index_in_row(e, s, row, expr_variable(&e->algebra, "item.position", s->extents.length, false));
     for (int i = 0; i < s->instr->operand_count; i++) {
-        Value value = is_key(s, i) ? key_of(e, s, "item", i) : emit_element_in(e, s->instr->operands[i], s->space, &source, guard);
+        Value value = is_key(s, i) ? key_of(e, s, "item", i)
+                                   : emit_element_in(e, s->instr->operands[i], s->space, &source, guard);
         emit_store(e, emit_text(e, "out%d", i), index_in_row(e, s, row, position).linear, guard, value);
     }
 }
@@ -104,7 +106,8 @@ static void emit_load_items(Emitter *e, const Sort *s, const Launch *launch, int
     emit_line(e, "Item item = {u32(%s)};", slot.unbounded);
     for (int i = 0; i < s->instr->operand_count; i++)
         if (is_key(s, i))
-            emit_assign(e, key_of(e, s, "item", i), emit_element_in(e, s->instr->operands[i], s->space, &index, slot.guard));
+            emit_assign(e, key_of(e, s, "item", i),
+                        emit_element_in(e, s->instr->operands[i], s->space, &index, slot.guard));
     emit_line(e, "items.put(%s, item);", slot.slot);
     emit_close(e, "");
 }
@@ -118,13 +121,15 @@ static void emit_tile_kernel(Emitter *e, const Sort *s)
     emit_comparator(e, s);
     emit_line(e, "__shared__ Shared<Item, %" PRId64 "> items;", items);
     emit_load_items(e, s, &launch, items);
-    emit_line(e, "sort_tiles<%" PRId64 ", %" PRId64 ", %" PRId64 ">(items, less);", s->tile, s->extents.length, launch.threads);
+    emit_line(e, "sort_tiles<%" PRId64 ", %" PRId64 ", %" PRId64 ">(items, less);", s->tile, s->extents.length,
+              launch.threads);
     Slot slot = emit_open_slots(e, s, &launch, items);
     emit_line(e, "Item item = items.get(%s);", slot.slot);
     if (s->tile >= s->extents.length) {
         emit_results(e, s, slot.row, slot.position, slot.guard);
     } else {
-        const char *offset = emit_index_text(e, expr_add_scaled(&e->algebra, slot.position, s->extents.length, slot.row));
+        const char *offset =
+            emit_index_text(e, expr_add_scaled(&e->algebra, slot.position, s->extents.length, slot.row));
         emit_statement(e, false, guarded(e, slot.guard, emit_text(e, "store_value(scratch, %s, item)", offset)));
         launch.scratch_bytes = 2 * s->half_bytes;
         launch.scratch_traffic = s->half_bytes;
@@ -136,7 +141,8 @@ static void emit_tile_kernel(Emitter *e, const Sort *s)
 /* Merge number `step`, counted from 1, reads the half of the scratch memory that the one before it wrote. */
 static void emit_merge_kernel(Emitter *e, const Sort *s, int64_t step)
 {
-    Launch launch = {.kind = "merge", .step = step, .scratch_bytes = 2 * s->half_bytes, .scratch_traffic = 2 * s->half_bytes};
+    Launch launch = {
+        .kind = "merge", .step = step, .scratch_bytes = 2 * s->half_bytes, .scratch_traffic = 2 * s->half_bytes};
     Dims space = DIMS(s->rows, ceiling_divide(s->extents.length, MERGED_PER_THREAD));
     Index index = index_from_linear(&e->algebra, emit_flat_grid(e, dims_product(space), &launch), space);
     emit_item_type(e, s);
@@ -144,7 +150,9 @@ static void emit_merge_kernel(Emitter *e, const Sort *s, int64_t step)
     const char *row_start = emit_index_text(e, expr_affine(&e->algebra, index.at[0], s->extents.length, 0));
     const char *first = emit_index_text(e, expr_affine(&e->algebra, index.at[1], MERGED_PER_THREAD, 0));
     emit_line(e, "const u64 half = %" PRId64 ", to = *step %% 2 * half;", s->half_bytes);
-    emit_line(e, "merge_runs<%" PRId64 ", %d, Item>(scratch + (half - to), scratch + to, %s, %s, %" PRId64 "u << *step, less);",
+    emit_line(e,
+              "merge_runs<%" PRId64 ", %d, Item>(scratch + (half - to), scratch + to, %s, %s, %" PRId64
+              "u << *step, less);",
               s->extents.length, MERGED_PER_THREAD, row_start, first, s->tile / 2);
     emit_launch(e, launch);
 }

@@ -45,7 +45,8 @@ static const char *emit_open_side(Emitter *e, const Tiles *t, int side, Index *i
 {
     Algebra *algebra = &e->algebra;
     Dims sizes = t->transposition.sizes;
-    int lanes = lanes_dividing((int)min_of(choose_lanes(e, dims_product(sizes)), MOST_LANES), sizes.at[t->dimension[side]]);
+    int lanes =
+        lanes_dividing((int)min_of(choose_lanes(e, dims_product(sizes)), MOST_LANES), sizes.at[t->dimension[side]]);
     emit_set_lanes(e, lanes);
     Dims patches = DIMS(t->edge[!side] / lanes, t->edge[side] / PATCH, lanes, PATCH / lanes);
     int64_t steps = dims_product(patches) / t->launch.threads;
@@ -77,7 +78,8 @@ static void emit_read_side(Emitter *e, const Tiles *t)
     Index index = index_from_coordinates(&e->algebra, coordinates, space);
     for (int i = 0; i < t->heroes.count; i++) {
         Value value = emit_element_in(e, t->heroes.at[i]->operands[0], space, &index, guard);
-        emit_statement(e, e->lanes > 1, emit_text(e, "tile%d.put(%s, %s)", i, slot, value_in_form(e, value, FORM_STORED).text));
+        emit_statement(e, e->lanes > 1,
+                       emit_text(e, "tile%d.put(%s, %s)", i, slot, value_in_form(e, value, FORM_STORED).text));
     }
     emit_close(e, "");
 }
@@ -98,7 +100,9 @@ static void emit_write_side(Emitter *e, const Tiles *t)
 
 void emit_transpose_kernel(Emitter *e, const Instr *hero)
 {
-    Tiles t = {.heroes = find_heroes(e, KERNEL_TRANSPOSE), .transposition = instr_transposition(hero), .launch.kind = "transpose"};
+    Tiles t = {.heroes = find_heroes(e, KERNEL_TRANSPOSE),
+               .transposition = instr_transposition(hero),
+               .launch.kind = "transpose"};
     choose_geometry(e, &t);
     for (int i = 0; i < t.heroes.count; i++)
         emit_line(e, "__shared__ Shared<%s, %" PRId64 "> tile%d;", type_name(instr_type(t.heroes.at[i])),

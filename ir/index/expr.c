@@ -6,7 +6,7 @@
 
 /* A sum being built: its terms are ordered by atom and have room for the worst case. */
 typedef struct {
-    Term *terms;
+    Summand *terms;
     int count;
     int64_t constant;
 } Sum;
@@ -18,24 +18,24 @@ Algebra algebra_in(Arena *arena)
 
 static Sum new_sum(Algebra *algebra, int capacity, int64_t constant)
 {
-    return (Sum){.terms = ARENA_ARRAY(algebra->arena, Term, capacity + 1), .constant = constant};
+    return (Sum){.terms = ARENA_ARRAY(algebra->arena, Summand, capacity + 1), .constant = constant};
 }
 
 static void append(Sum *sum, const Atom *atom, int64_t coefficient)
 {
     if (coefficient)
-        sum->terms[sum->count++] = (Term){atom, coefficient};
+        sum->terms[sum->count++] = (Summand){atom, coefficient};
 }
 
 static const Expr *intern(Algebra *algebra, Sum sum)
 {
-    sum.terms[sum.count] = (Term){NULL, sum.constant};
-    void **slot = map_slot(&algebra->exprs, sum.terms, (size_t)(sum.count + 1) * sizeof(Term));
+    sum.terms[sum.count] = (Summand){NULL, sum.constant};
+    void **slot = map_slot(&algebra->exprs, sum.terms, (size_t)(sum.count + 1) * sizeof(Summand));
     if (*slot)
         return *slot;
     Expr expr = {sum.constant, sum.constant, sum.constant, false, sum.count, sum.terms};
     for (int i = 0; i < sum.count; i++) {
-        Term term = sum.terms[i];
+        Summand term = sum.terms[i];
         expr.least += term.coefficient * (term.coefficient > 0 ? term.atom->least : term.atom->greatest);
         expr.greatest += term.coefficient * (term.coefficient > 0 ? term.atom->greatest : term.atom->least);
         expr.per_lane |= term.atom->per_lane;
@@ -83,7 +83,7 @@ static const Expr *digit(Algebra *algebra, const Expr *operand, int64_t divisor,
 }
 
 /* Whether `high` is the digit just above `low` in the same number, at the weight that goes with it. */
-static bool digits_adjoin(Term low, Term high)
+static bool digits_adjoin(Summand low, Summand high)
 {
     return low.atom->modulus && low.atom->operand == high.atom->operand &&
            high.atom->divisor == low.atom->divisor * low.atom->modulus &&
@@ -95,7 +95,7 @@ static const Expr *join_digits(Algebra *algebra, Sum sum)
 {
     for (int i = 0; i < sum.count; i++)
         for (int j = 0; j < sum.count; j++) {
-            Term low = sum.terms[i], high = sum.terms[j];
+            Summand low = sum.terms[i], high = sum.terms[j];
             if (!digits_adjoin(low, high))
                 continue;
             const Expr *joined = expr_divide(algebra, low.atom->operand, low.atom->divisor);
@@ -141,7 +141,7 @@ static Division divide_terms(Algebra *algebra, const Expr *x, int64_t divisor)
     Sum quotient = new_sum(algebra, x->count, floor_divide(x->constant, divisor));
     Sum rest = new_sum(algebra, x->count, floor_remainder(x->constant, divisor));
     for (int i = 0; i < x->count; i++) {
-        Term term = x->terms[i];
+        Summand term = x->terms[i];
         bool divides = term.coefficient % divisor == 0;
         append(divides ? &quotient : &rest, term.atom, divides ? term.coefficient / divisor : term.coefficient);
     }

@@ -22,14 +22,14 @@ typedef struct {
 typedef struct {
     const Atom *atom;
     int64_t coefficient;
-} Term;
+} Summand;
 
 /* The constant plus the sum of the terms. */
 struct Expr {
     int64_t constant, least, greatest;
     bool per_lane;
     int count;
-    const Term *terms;
+    const Summand *terms;
 };
 
 typedef struct {

@@ -2,15 +2,6 @@
 #include "passes/expand/expansions.h"
 #include "passes/pass.h"
 
-Instr *build_map(Builder *b, Instr *const *operands, int count, Computation *computation)
-{
-    Dims dims = operands[0]->shape->dims;
-    Instr *map = build(b, OP_MAP, shape_array(builder_module(b), instr_type(computation->root), dims), operands, count,
-                       &(Attributes){.dimensions = dims_range(0, dims.count)});
-    instr_set_called(map, &computation, 1);
-    return map;
-}
-
 static Instr *expand_dimension_size(Builder *b, Instr *instr, Expander *expander)
 {
     (void)expander;

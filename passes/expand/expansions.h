@@ -18,7 +18,4 @@ Expansion expand_rng, expand_rng_bit_generator, expand_threefry_call;
 Expansion expand_select_and_scatter;
 Expansion expand_custom_call;
 
-/* Applies a computation of scalars to each position of the operands. */
-Instr *build_map(Builder *b, Instr *const *operands, int count, Computation *computation);
-
 #endif

@@ -1,0 +1,163 @@
+/* Walks the scheduled module and writes the plan: its signature, buffers and control flow. */
+#include <string.h>
+
+#include "backend_cuda/device_library.h"
+#include "backend_cuda/planner.h"
+#include "support/integer.h"
+
+static const unsigned NEEDED_PROPERTIES = IR_CALLS_INLINED | IR_EXPANDED | IR_TUPLES_FLAT | IR_LAYOUTS_ASSIGNED |
+                                          IR_LOWERED | IR_REDUCTIONS_NORMAL | IR_FUSED | IR_SCHEDULED |
+                                          IR_COPIES_INSERTED | IR_BUFFERS_ASSIGNED;
+
+Buffer plan_constant(Planner *planner, const void *data, int64_t bytes)
+{
+    void **known = map_slot(&planner->constant_buffers, data, (size_t)bytes);
+    if (!*known) {
+        static const char padding[BUFFER_ALIGNMENT];
+        Writer *constants = &planner->constants;
+        writer_bytes(constants, padding, -constants->length % BUFFER_ALIGNMENT);
+        Buffer buffer = {
+            .space = SPACE_CONSTANT, .offset = (int64_t)constants->length, .bytes = bytes, .access = ACCESS_READ};
+        *known = arena_copy(planner->arena, &buffer, sizeof buffer);
+        writer_bytes(constants, data, (size_t)bytes);
+    }
+    return *(Buffer *)*known;
+}
+
+Buffer plan_buffer(Planner *planner, const Instr *instr, int output, Access access)
+{
+    Place place = instr->places[output];
+    Buffer buffer = {.bytes = shape_bytes(shape_output(instr->shape, output)), .access = access};
+    switch (place.kind) {
+    case PLACE_CONSTANT: return plan_constant(planner, place.constant->literal, buffer.bytes);
+    case PLACE_TEMP:
+        buffer.space = SPACE_TEMP;
+        buffer.offset = place.position;
+        break;
+    default: buffer.space = place.kind == PLACE_ARGUMENT ? SPACE_ARGUMENT : SPACE_RESULT; buffer.index = place.position;
+    }
+    return buffer;
+}
+
+Step *plan_step(Planner *planner, Steps *steps, StepKind kind, const Instr *instr)
+{
+    VEC_PUSH(&planner->plan->arena, steps,
+             (Step){.kind = kind, .name = arena_string(&planner->plan->arena, instr->name)});
+    return &steps->at[steps->count - 1];
+}
+
+void step_add_buffer(Planner *planner, Step *step, Buffer buffer)
+{
+    VEC_PUSH(&planner->plan->arena, &step->buffers, buffer);
+}
+
+static bool plan_computation(Planner *planner, Steps *steps, const Computation *computation);
+
+static bool plan_bodies(Planner *planner, Step *step, Computation *const *computations, int count)
+{
+    for (int i = 0; i < count; i++) {
+        Steps body = {0};
+        if (!plan_computation(planner, &body, computations[i]))
+            return false;
+        VEC_PUSH(&planner->plan->arena, &step->bodies, body);
+    }
+    return true;
+}
+
+static bool plan_while(Planner *planner, Steps *steps, const Instr *loop)
+{
+    if (loop->attributes->is_counted) {
+        Step *step = plan_step(planner, steps, STEP_REPEAT, loop);
+        step->count = loop->attributes->trip_count;
+        return plan_bodies(planner, step, loop->called + 1, 1);
+    }
+    Step *step = plan_step(planner, steps, STEP_WHILE, loop);
+    step_add_buffer(planner, step, plan_buffer(planner, loop->called[0]->root, 0, ACCESS_READ));
+    return plan_bodies(planner, step, loop->called, 2);
+}
+
+static bool plan_conditional(Planner *planner, Steps *steps, const Instr *conditional)
+{
+    const Instr *selector = conditional->operands[0];
+    Step *step = plan_step(planner, steps, instr_type(selector) == TYPE_PRED ? STEP_IF : STEP_SWITCH, conditional);
+    step_add_buffer(planner, step, plan_buffer(planner, selector, 0, ACCESS_READ));
+    return plan_bodies(planner, step, conditional->called, conditional->called_count);
+}
+
+static bool plan_copy(Planner *planner, Steps *steps, const Instr *copy)
+{
+    Step *step = plan_step(planner, steps, STEP_COPY, copy);
+    step_add_buffer(planner, step, plan_buffer(planner, copy->operands[0], 0, ACCESS_READ));
+    step_add_buffer(planner, step, plan_buffer(planner, copy, 0, ACCESS_WRITE));
+    step->bytes_moved = 2 * shape_bytes(copy->shape);
+    return true;
+}
+
+static bool plan_instr(Planner *planner, Steps *steps, const Instr *instr)
+{
+    switch (instr->op) {
+    case OP_PARAMETER:
+    case OP_CONSTANT:
+    case OP_TUPLE:
+    case OP_GET_TUPLE_ELEMENT:
+    case OP_BITCAST: return true;
+    case OP_COPY: return plan_copy(planner, steps, instr);
+    case OP_WHILE: return plan_while(planner, steps, instr);
+    case OP_CONDITIONAL: return plan_conditional(planner, steps, instr);
+    case OP_FUSION:
+        return (instr->attributes->fusion_kind == FUSION_CUSTOM ? plan_matmul : plan_kernels)(planner, steps, instr);
+    default:
+        return diag_error(planner->diag, instr->location,
+                          "'%s' is not supported on the GPU; use --platform=interpreter", op_name(instr->op));
+    }
+}
+
+static bool plan_computation(Planner *planner, Steps *steps, const Computation *computation)
+{
+    FOR_EACH_INSTR(instr, computation)
+        if (!plan_instr(planner, steps, instr))
+            return false;
+    return true;
+}
+
+static void plan_signature(Plan *plan, const Computation *entry)
+{
+    for (int i = 0; i < entry->parameters.count; i++) {
+        const Instr *parameter = entry->parameters.at[i];
+        Array argument = {.name = arena_string(&plan->arena, parameter->name),
+                          .type = instr_type(parameter),
+                          .dims = parameter->shape->dims};
+        VEC_PUSH(&plan->arena, &plan->arguments, argument);
+    }
+    for (int i = 0; i < entry->root->operand_count; i++) {
+        const Shape *shape = entry->root->operands[i]->shape;
+        Array result = {.name = arena_format(&plan->arena, "out_%d", i), .type = shape->type, .dims = shape->dims};
+        result.is_donated = shape_bytes(shape) && entry->root->places[i].kind == PLACE_ARGUMENT;
+        result.donor = result.is_donated ? entry->root->places[i].position : 0;
+        VEC_PUSH(&plan->arena, &plan->results, result);
+    }
+}
+
+bool backend_generate(const Module *module, const CompileOptions *options, Plan *plan, const char **source, Diag *diag)
+{
+    if (!require_properties(module, NEEDED_PROPERTIES, "code generation", diag))
+        return false;
+    Arena arena = {0};
+    Planner planner = {.options = options, .diag = diag, .plan = plan, .arena = &arena};
+    planner.kernels.arena = planner.kernel_numbers.arena = planner.constant_buffers.arena = &arena;
+    planner.constants.arena = &plan->arena;
+    planner.scratch_offset = round_up(module->temp_bytes, BUFFER_ALIGNMENT);
+    plan->name = arena_string(&plan->arena, module->name);
+    plan->architecture = options->architecture;
+    plan->temp_bytes = module->temp_bytes;
+    plan_signature(plan, module->entry);
+    bool planned = plan_computation(&planner, &plan->steps, module->entry);
+    plan->constants = (Bytes){writer_text(&planner.constants), (int64_t)planner.constants.length};
+
+    Writer program = {.arena = &plan->arena};
+    write_device_library(&program, writer_text(&planner.kernels));
+    writer_string(&program, writer_text(&planner.kernels));
+    *source = writer_text(&program);
+    arena_release(&arena);
+    return planned;
+}

@@ -1,0 +1,64 @@
+/* From a library fusion to a cuBLASLt call. */
+#include <string.h>
+
+#include "backend_cuda/planner.h"
+#include "passes/matmul.h"
+
+static bool uses_tf32(const Instr *dot, const CompileOptions *options)
+{
+    const Attributes *attributes = dot->attributes;
+    if (options->highest_precision || type_real_part(instr_type(dot->operands[0])) != TYPE_F32)
+        return false;
+    if (attributes->algorithm)
+        return !strcmp(attributes->algorithm, "dot_tf32_tf32_f32");
+    return attributes->precision[0] != PRECISION_HIGHEST && attributes->precision[1] != PRECISION_HIGHEST;
+}
+
+/* The fusion's operand for a parameter of its body, from an element on. */
+static Buffer operand_buffer(Planner *planner, const Instr *fusion, const Instr *parameter, int64_t first)
+{
+    if (!parameter)
+        return (Buffer){.space = SPACE_NONE};
+    Buffer buffer = plan_buffer(planner, fusion->operands[parameter->attributes->index], 0, ACCESS_READ);
+    buffer.offset += first * type_bytes(instr_type(parameter));
+    buffer.bytes -= first * type_bytes(instr_type(parameter));
+    return buffer;
+}
+
+static Matrix matrix_of(MatrixView view, bool flipped)
+{
+    return (Matrix){instr_type(view.base), view.transposed != flipped, view.leading, view.batch_stride};
+}
+
+bool plan_matmul(Planner *planner, Steps *steps, const Instr *fusion)
+{
+    Instr *dot = fusion->called[0]->first;
+    while (dot->op != OP_DOT)
+        dot = dot->next;
+    MatmulMatch match = match_matmul(dot, planner->options);
+    DotSizes sizes = dot_sizes(dot);
+    /* A transposed result is the product of the transposed operands, in the other order. */
+    bool flipped = match.result.transposed;
+    MatrixView a = match.operands[flipped], b = match.operands[!flipped];
+
+    Step *step = plan_step(planner, steps, STEP_MATMUL, fusion);
+    step->matmul = (Matmul){
+        .batch = sizes.batch,
+        .m = flipped ? sizes.n : sizes.m,
+        .n = flipped ? sizes.m : sizes.n,
+        .k = sizes.k,
+        .a = matrix_of(a, flipped),
+        .b = matrix_of(b, flipped),
+        .d = matrix_of(match.result, flipped),
+        .alpha = match.alpha,
+        .activation = match.gelu ? ACTIVATION_GELU : ACTIVATION_NONE,
+        .tf32 = uses_tf32(dot, planner->options),
+    };
+    step_add_buffer(planner, step, operand_buffer(planner, fusion, a.base, a.offset));
+    step_add_buffer(planner, step, operand_buffer(planner, fusion, b.base, b.offset));
+    step_add_buffer(planner, step, operand_buffer(planner, fusion, match.addend, 0));
+    step_add_buffer(planner, step, operand_buffer(planner, fusion, match.bias, 0));
+    step_add_buffer(planner, step, plan_buffer(planner, fusion, 0, ACCESS_WRITE));
+    step->bytes_moved = fusion_bytes_read(fusion) + fusion_bytes_written(fusion);
+    return true;
+}

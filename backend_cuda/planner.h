@@ -1,0 +1,34 @@
+/* What the parts of the backend share while they turn instructions into the steps of a plan. */
+#ifndef HLOC_BACKEND_CUDA_PLANNER_H
+#define HLOC_BACKEND_CUDA_PLANNER_H
+
+#include "backend_cuda/backend.h"
+
+typedef struct {
+    const CompileOptions *options;
+    Diag *diag;
+    Plan *plan;
+    Arena *arena;       /* for what the plan does not keep */
+    Writer kernels;     /* CUDA source */
+    Map kernel_numbers; /* by source text, so that identical kernels are compiled once */
+    Map constant_buffers;
+    Writer constants;
+    /* Kernels run one after another, so they all share the scratch memory that follows the temporaries. */
+    int64_t scratch_offset;
+} Planner;
+
+Buffer plan_buffer(Planner *planner, const Instr *instr, int output, Access access);
+/* A buffer that holds these bytes. */
+Buffer plan_constant(Planner *planner, const void *data, int64_t bytes);
+/* Appends a step named after `instr`. The pointer holds until the next one is added. */
+Step *plan_step(Planner *planner, Steps *steps, StepKind kind, const Instr *instr);
+void step_add_buffer(Planner *planner, Step *step, Buffer buffer);
+
+bool plan_kernels(Planner *planner, Steps *steps, const Instr *fusion);
+bool plan_matmul(Planner *planner, Steps *steps, const Instr *fusion);
+
+/* The bytes of its operands that a fusion reads, and of its results that it writes. Caches are not modelled. */
+int64_t fusion_bytes_read(const Instr *fusion);
+int64_t fusion_bytes_written(const Instr *fusion);
+
+#endif

@@ -1,0 +1,49 @@
+/* How many bytes a fusion moves. An operand that is only sliced or gathered counts the part that is read, and an
+ * in-place update counts the update. */
+#include <math.h>
+
+#include "backend_cuda/planner.h"
+#include "passes/fusion/kernel_shape.h"
+
+static double elements_of(const Instr *instr)
+{
+    return fmax((double)shape_size(shape_output(instr->shape, 0)), 1);
+}
+
+/* The share of an operand that is read when the share `wanted` of the instruction's result is. */
+static double share_read(const Instr *instr, int operand, double wanted)
+{
+    if (operand < instr_in_place_count(instr))
+        return instr->op == OP_SCATTER ? elements_of(instr->operands[instr->operand_count - 1]) / elements_of(instr)
+                                       : 0;
+    if (operand == 0 && (instr->op == OP_SLICE || instr->op == OP_DYNAMIC_SLICE || instr->op == OP_GATHER))
+        return wanted * elements_of(instr) / elements_of(instr->operands[0]);
+    return instr->op == OP_BROADCAST || instr->op == OP_DOT || instr->op == OP_REDUCE_WINDOW ? 1 : wanted;
+}
+
+int64_t fusion_bytes_read(const Instr *fusion)
+{
+    const Computation *body = fusion->called[0];
+    Arena arena = {0};
+    double *shares = ARENA_ARRAY(&arena, double, body->id_limit), bytes = 0;
+    shares[body->root->id] = 1;
+    FOR_EACH_INSTR_REVERSE(instr, body) {
+        double wanted = fmin(shares[instr->id], 1);
+        if (instr->op == OP_PARAMETER)
+            bytes += wanted * (double)shape_bytes(instr->shape);
+        for (int i = 0; i < instr->operand_count; i++)
+            shares[instr->operands[i]->id] += share_read(instr, i, wanted);
+    }
+    arena_release(&arena);
+    return llround(bytes);
+}
+
+int64_t fusion_bytes_written(const Instr *fusion)
+{
+    const Instr *root = fusion->called[0]->root;
+    int count = instr_in_place_count(root);
+    int64_t bytes = count ? 0 : shape_bytes(fusion->shape);
+    for (int i = 0; i < count; i++)
+        bytes += shape_bytes(root->operands[root->op == OP_SCATTER ? count + 1 + i : 1]->shape);
+    return bytes;
+}

@@ -1,0 +1,73 @@
+/* The three steps of the fusion pass on one computation.
+ *
+ * 1. Choose the values that are stored. Every other value is computed again inside each kernel that needs it.
+ * 2. Start with a kernel for each stored value, and merge kernels that work through the same positions.
+ * 3. Outline each kernel as a fusion. A stored value that only its own kernel reads then never reaches memory. */
+#ifndef HLOC_PASSES_FUSION_FUSION_H
+#define HLOC_PASSES_FUSION_FUSION_H
+
+#include "passes/fusion/kernel_shape.h"
+#include "passes/pass.h"
+
+typedef struct Group Group;
+
+/* What the pass knows of one instruction. */
+typedef struct {
+    KernelShape shape;
+    int position;
+    bool needs_buffer; /* something that is not a generated kernel reads it, or a kernel updates it in place */
+    bool stored;       /* kernels that use it take it as an operand, unless they merge with its own */
+    Group *group;      /* NULL if it is only ever computed inside others */
+} Node;
+
+typedef struct {
+    Instr *value;
+    int64_t domain; /* the number of positions that the reader works through */
+    /* At position p the reader needs only element p / (domain / size of the value). */
+    bool aligned;
+} Read;
+
+/* A future kernel, or one instruction that stays as it is. */
+struct Group {
+    Group *merged_into;
+    KernelShape shape;
+    const Instr *hero; /* the member that gives it its shape */
+    int64_t domain;
+    InstrList members; /* stored values */
+    InstrList body;    /* those, and all that is computed for them; with repeats */
+    VEC(Read) reads;   /* of other groups' values */
+    int hero_words;    /* of state or tile, for each thread or element */
+    int order, mark;
+};
+
+typedef struct {
+    Computation *computation;
+    Arena *arena;
+    Node *nodes;         /* by instruction id */
+    VEC(Group *) groups; /* in an order of execution; NULL where one was merged away */
+} Fuser;
+
+void choose_stored(Fuser *fuser);
+void form_groups(Fuser *fuser);
+void merge_groups(Fuser *fuser);
+
+Group *group_of(const Fuser *fuser, const Instr *instr);
+
+static inline Node *node_of(const Fuser *fuser, const Instr *instr)
+{
+    return &fuser->nodes[instr->id];
+}
+
+/* A reshape of a buffer is the same buffer. */
+static inline bool is_alias(const Fuser *fuser, const Instr *instr)
+{
+    return instr->op == OP_RESHAPE && node_of(fuser, instr)->needs_buffer;
+}
+
+/* Whether a kernel of this shape takes in consumers and siblings, and not just producers. */
+static inline bool shape_merges(KernelShape shape)
+{
+    return shape >= KERNEL_LOOP && shape <= KERNEL_TRANSPOSE;
+}
+
+#endif

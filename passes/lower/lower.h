@@ -1,0 +1,20 @@
+/* The rewrites of the `lower` pass. Each returns what replaces the instruction, or NULL to leave it. */
+#ifndef HLOC_PASSES_LOWER_LOWER_H
+#define HLOC_PASSES_LOWER_LOWER_H
+
+#include "ir/builder.h"
+#include "passes/pass.h"
+
+Instr *lower_dot(const PassContext *context, Builder *b, Instr *dot);
+Instr *lower_scan(const PassContext *context, Builder *b, Instr *reduce_window);
+Instr *lower_scatter(const PassContext *context, Builder *b, Instr *scatter);
+Instr *lower_topk(const PassContext *context, Builder *b, Instr *topk);
+
+/* A stable sort along one dimension, ordered by its first `key_count` operands in turn, floats in their total order. */
+Instr *build_sort(Builder *b, Instr *const *operands, int count, int key_count, int dimension, Direction direction);
+/* Applies a reducer of `count` results to two lists of arrays, elementwise, and replaces the second list. */
+void build_combine(Builder *b, Computation *reducer, Instr *const *first, Instr **second, int count);
+/* The least or the greatest value of a type; for a float, an infinity. */
+Instr *build_extreme(Builder *b, ElementType type, bool greatest);
+
+#endif

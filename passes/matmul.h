@@ -1,0 +1,31 @@
+/* What one cuBLASLt call can do: a dot, the data movement before and after it, and an epilogue.
+ * The `library-calls` pass matches in the module, and the backend matches again in the fusion that the pass made. */
+#ifndef HLOC_PASSES_MATMUL_H
+#define HLOC_PASSES_MATMUL_H
+
+#include "ir/index/index.h"
+#include "passes/pass.h"
+
+/* A batch of matrices inside the array `base`, in elements. Rows are `leading` apart, or columns if `transposed`. */
+typedef struct {
+    Instr *base;
+    int64_t offset, leading, batch_stride;
+    bool transposed;
+} MatrixView;
+
+/* result = gelu(alpha * left * right + addend + bias) */
+typedef struct {
+    MatrixView operands[2];
+    MatrixView result; /* its base is the last instruction of the match */
+    Instr *addend, *bias;
+    double alpha;
+    bool gelu;
+} MatmulMatch;
+
+bool library_takes_types(ElementType operand, ElementType result);
+bool library_takes_sizes(ElementType operand, DotSizes sizes);
+/* The view's base is NULL if the library cannot stride over that operand. */
+MatrixView match_operand(Instr *dot, int side);
+MatmulMatch match_matmul(Instr *dot, const CompileOptions *options);
+
+#endif
