@@ -118,9 +118,14 @@ static bool fail(OutputFile *file, int error, Diag *diag)
     return false;
 }
 
+bool is_standard_output(const char *path)
+{
+    return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+}
+
 bool output_open(OutputFile *file, const char *path, Diag *diag)
 {
-    bool standard = strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+    bool standard = is_standard_output(path);
     *file = (OutputFile){.path = standard ? "<stdout>" : path};
     int descriptor;
     if (standard) {

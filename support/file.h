@@ -28,6 +28,7 @@ typedef struct {
     int error;                   /* the errno of the first failed write */
 } OutputFile;
 
+bool is_standard_output(const char *path);
 bool output_open(OutputFile *file, const char *path, Diag *diag);
 /* A failure is reported by output_flush or output_commit. */
 void output_write(OutputFile *file, const void *data, size_t bytes);

@@ -1,0 +1,34 @@
+#include "api/compile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "frontend/frontend.h"
+#include "ir/verifier.h"
+
+Module *load_module(const char *name, const char *text, size_t length, Diag *diag)
+{
+    Module *module = parse_module(name, text, length, diag);
+    if (!module || verify_module(module, diag))
+        return module;
+    module_destroy(module);
+    return NULL;
+}
+
+bool optimize_module(Module *module, const char *passes, const CompileOptions *options, Diag *diag)
+{
+    const char *setting = getenv("HLOC_VERIFY_EACH");
+    CompileOptions checked = *options;
+    checked.verify_each |= setting && strcmp(setting, "1") == 0;
+    return passes ? run_passes(module, passes, &checked, diag) : run_pipeline(module, &checked, diag);
+}
+
+bool generate_plan(const Module *module, const CompileOptions *options, Plan *plan, const char **source, Diag *diag)
+{
+    if (options->architecture < BASE_ARCHITECTURE)
+        return diag_error(diag, NO_LOCATION,
+                          "hloc needs a GPU of sm_%d or later, not sm_%d; --platform=sim runs without one",
+                          BASE_ARCHITECTURE, options->architecture);
+    return backend_generate(module, options, plan, source, diag) &&
+           plan_validate(plan, "internal error in the plan", diag);
+}

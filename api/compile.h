@@ -1,0 +1,17 @@
+/* The way from text to a plan. With HLOC_VERIFY_EACH=1 in the environment, every pass is followed by the verifier. */
+#ifndef HLOC_API_COMPILE_H
+#define HLOC_API_COMPILE_H
+
+#include "backend_cuda/backend.h"
+
+/* The oldest GPU that kernels are written for, and the target where there is no GPU. */
+enum { BASE_ARCHITECTURE = 80 };
+
+/* Parses and verifies text in either language, or returns NULL. */
+Module *load_module(const char *name, const char *text, size_t length, Diag *diag);
+/* Runs the passes named, separated by commas, or the whole pipeline for NULL. */
+bool optimize_module(Module *module, const char *passes, const CompileOptions *options, Diag *diag);
+/* backend_generate for a module that has been through the pipeline, with the plan checked. backend_assemble is next. */
+bool generate_plan(const Module *module, const CompileOptions *options, Plan *plan, const char **source, Diag *diag);
+
+#endif

@@ -1,0 +1,14 @@
+/* Running a module on the reference interpreter, with the signature that its compiled form has. */
+#ifndef HLOC_API_INTERPRET_H
+#define HLOC_API_INTERPRET_H
+
+#include "api/signature.h"
+#include "ir/ir.h"
+
+/* Reads the library calls and fusions of an XLA dump back into ops that the interpreter knows. */
+bool interpreter_prepare(Module *module, Diag *diag);
+Signature module_signature(const Module *module, Arena *arena);
+/* The caller allocates the results. Arguments need no alignment. */
+bool interpret_module(const Module *module, const void *const *arguments, void *const *results, Diag *diag);
+
+#endif

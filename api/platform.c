@@ -1,0 +1,59 @@
+#include "api/platform.h"
+
+#include "api/compile.h"
+#include "simulator/simulator.h"
+#include "support/integer.h"
+
+enum { NEWEST_SIMULATED_ARCHITECTURE = 90 };
+
+/* A driver that is too old answers too, so that its error is not hidden behind the simulator. */
+static bool gpu_answers(Platform *platform)
+{
+    Diag ignored = {0};
+    int count = 0;
+    bool answers = platform_open_cuda(platform, &ignored) && platform->driver.init(0) == CUDA_SUCCESS &&
+                   platform->driver.device_count(&count) == CUDA_SUCCESS && count > 0;
+    diag_release(&ignored);
+    return answers;
+}
+
+bool target_choose(Target *target, PlatformKind kind, Diag *diag)
+{
+    *target = (Target){.kind = kind, .architecture = BASE_ARCHITECTURE};
+    if (kind == PLATFORM_AUTO)
+        target->kind = gpu_answers(&target->platform) ? PLATFORM_CUDA : PLATFORM_SIM;
+    if (target->kind == PLATFORM_SIM) {
+        target->platform = (Platform){*simulator_driver(), simulator_blas(), simulator_monitor()};
+        if (kind == PLATFORM_AUTO)
+            diag_note(diag, NO_LOCATION, "no GPU answers, so this runs on the simulator (--platform=sim)");
+    } else if (target->kind == PLATFORM_CUDA) {
+        Device device;
+        if (!platform_open_cuda(&target->platform, diag) || !device_find(&device, &target->platform, 0, diag))
+            return false;
+        target->architecture = device.architecture;
+        if (kind == PLATFORM_AUTO)
+            diag_note(diag, NO_LOCATION, "this runs on %s (--platform=cuda)", device.name);
+    }
+    return true;
+}
+
+bool target_prepare(const Target *target, const Plan *plan, Diag *diag)
+{
+    int architecture = (int)plan->architecture;
+    if (target->kind != PLATFORM_SIM)
+        return true;
+    if (architecture < BASE_ARCHITECTURE || architecture > NEWEST_SIMULATED_ARCHITECTURE)
+        return diag_error(diag, NO_LOCATION, "the simulator runs sm_%d to sm_%d, not sm_%d: compile with --arch=sm_%d",
+                          BASE_ARCHITECTURE, NEWEST_SIMULATED_ARCHITECTURE, architecture, BASE_ARCHITECTURE);
+    simulator_set_architecture(architecture);
+    return true;
+}
+
+int default_architecture(void)
+{
+    Target target;
+    Diag ignored = {0};
+    bool found = target_choose(&target, PLATFORM_CUDA, &ignored);
+    diag_release(&ignored);
+    return found ? (int)max_of(target.architecture, BASE_ARCHITECTURE) : BASE_ARCHITECTURE;
+}

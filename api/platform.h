@@ -1,0 +1,23 @@
+/* The one place that picks the tables behind the runtime: NVIDIA's or the simulator's. */
+#ifndef HLOC_API_PLATFORM_H
+#define HLOC_API_PLATFORM_H
+
+#include "runtime/device.h"
+#include "runtime/plan.h"
+
+typedef enum { PLATFORM_AUTO, PLATFORM_CUDA, PLATFORM_SIM, PLATFORM_INTERPRETER } PlatformKind;
+
+typedef struct {
+    PlatformKind kind; /* never PLATFORM_AUTO */
+    Platform platform; /* empty for the interpreter */
+    int architecture;  /* what to compile for, unless the user says */
+} Target;
+
+/* PLATFORM_AUTO becomes cuda if a GPU answers and sim if not, with a note that says which. */
+bool target_choose(Target *target, PlatformKind kind, Diag *diag);
+/* Gives the simulator the plan's architecture. Call it while no device is open. */
+bool target_prepare(const Target *target, const Plan *plan, Diag *diag);
+/* That of the GPU present, else BASE_ARCHITECTURE. */
+int default_architecture(void);
+
+#endif

@@ -1,0 +1,73 @@
+#include "api/session.h"
+
+static bool allocate_arrays(Session *session, const char *role, const Array *arrays, int count, CUdeviceptr *addresses,
+                            Diag *diag)
+{
+    for (int i = 0; i < count; i++) {
+        const char *purpose =
+            arena_format(&session->arena, "%s %d (%s)", role, i, array_text(&session->arena, &arrays[i]));
+        if (!arrays[i].is_donated &&
+            !device_allocate(&session->device, array_bytes(&arrays[i]), purpose, &addresses[i], diag))
+            return false;
+    }
+    return true;
+}
+
+bool session_open(Session *session, const Platform *platform, const Plan *plan, Diag *diag)
+{
+    *session = (Session){.plan = plan};
+    session->arguments = ARENA_ARRAY(&session->arena, CUdeviceptr, plan->arguments.count);
+    session->results = ARENA_ARRAY(&session->arena, CUdeviceptr, plan->results.count);
+    if (!device_open(&session->device, platform, 0, diag))
+        return false;
+    session->executable = executable_load(plan, &session->device, diag);
+    return session->executable &&
+           allocate_arrays(session, "argument", plan->arguments.at, plan->arguments.count, session->arguments, diag) &&
+           allocate_arrays(session, "result", plan->results.at, plan->results.count, session->results, diag);
+}
+
+bool session_close(Session *session, Diag *diag)
+{
+    const Plan *plan = session->plan;
+    if (!plan)
+        return true;
+    bool ok = executable_unload(session->executable, diag);
+    for (int i = 0; i < plan->arguments.count; i++)
+        ok &= device_free(&session->device, session->arguments[i], diag);
+    for (int i = 0; i < plan->results.count; i++)
+        ok &= plan->results.at[i].is_donated || device_free(&session->device, session->results[i], diag);
+    ok &= device_close(&session->device, diag);
+    arena_release(&session->arena);
+    *session = (Session){0};
+    return ok;
+}
+
+static bool upload(Session *session, const void *const *arguments, int64_t number, Diag *diag)
+{
+    return device_upload(&session->device, session->arguments[number], arguments[number],
+                         array_bytes(&session->plan->arguments.at[number]), diag);
+}
+
+bool session_run(Session *session, const void *const *arguments, void *const *results, Diag *diag)
+{
+    const Plan *plan = session->plan;
+    bool ok = device_select(&session->device, diag);
+    for (int i = 0; i < plan->arguments.count && ok; i++)
+        ok = upload(session, arguments, i, diag);
+    ok = ok && executable_run(session->executable, session->arguments, session->results, diag) &&
+         device_synchronize(&session->device, diag);
+    for (int i = 0; i < plan->results.count && ok; i++)
+        ok =
+            device_download(&session->device, results[i], session->results[i], array_bytes(&plan->results.at[i]), diag);
+    return ok;
+}
+
+bool session_restore(Session *session, const void *const *arguments, Diag *diag)
+{
+    for (int i = 0; i < session->plan->results.count; i++) {
+        const Array *result = &session->plan->results.at[i];
+        if (result->is_donated && !upload(session, arguments, result->donor, diag))
+            return false;
+    }
+    return true;
+}

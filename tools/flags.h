@@ -1,0 +1,42 @@
+/* The command lines of hloc and hlorun. One table gives every flag's parsing and help. */
+#ifndef HLOC_TOOLS_FLAGS_H
+#define HLOC_TOOLS_FLAGS_H
+
+#include "support/diag.h"
+#include "support/vec.h"
+
+enum { EXIT_USAGE = 2 };
+
+/* Bits, so that a flag can serve several. */
+typedef enum {
+    COMMAND_COMPILE = 1,
+    COMMAND_VERIFY = 2,
+    COMMAND_OPT = 4,
+    COMMAND_TRANSLATE = 8,
+    COMMAND_RUN = 16,
+} Command;
+
+/* These follow the order of the choices in the table. */
+enum { EMIT_CUBIN, EMIT_HLO, EMIT_CUDA, EMIT_PTX, EMIT_PLAN };
+enum { LANGUAGE_UNSET = -1, LANGUAGE_HLO, LANGUAGE_STABLEHLO };
+
+typedef VEC(const char *) Words;
+
+typedef struct {
+    Arena arena;
+    Words modules, inputs;
+    const char *output, *stats, *dump_to, *passes, *disabled_passes, *input_format;
+    int architecture; /* 0 if not given */
+    int highest_precision, devices, emit, language, iterations;
+    int platform; /* a PlatformKind */
+    bool strict, deterministic, list_passes, use_reference, benchmark, profile, print_literals, help, version;
+    double absolute_bound, relative_bound; /* negative if not given */
+    const char *compile_flag;              /* one that was given and means nothing for a compiled model */
+} Flags;
+
+/* Parses the words after the command's name. The caller releases the arena whatever the outcome. */
+bool flags_parse(Flags *flags, Command command, int count, char **words, Diag *diag);
+/* A line for each flag of the command. */
+void flags_describe(Command command, Writer *writer);
+
+#endif

@@ -1,0 +1,179 @@
+/* hloc: compiles, verifies, optimises and translates modules. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/platform.h"
+#include "ir/hlo_printer.h"
+#include "runtime/cubin.h"
+#include "tools/stats.h"
+#include "tools/tool.h"
+
+bool print_stablehlo(Module *module, Writer *writer, Diag *diag);
+
+static bool check_module(const Flags *flags, Diag *diag)
+{
+    return flags->modules.count == 1 || flags->list_passes ||
+           diag_error(diag, NO_LOCATION, "one module is needed, and %d were given", flags->modules.count);
+}
+
+static bool check_compile(const Flags *flags, Diag *diag)
+{
+    return check_module(flags, diag) &&
+           (flags->output || flags->emit != EMIT_CUBIN ||
+            diag_error(diag, NO_LOCATION, "say where the cubin goes, as in -o model.cubin"));
+}
+
+static bool check_translate(const Flags *flags, Diag *diag)
+{
+    return check_module(flags, diag) &&
+           (flags->language != LANGUAGE_UNSET || diag_error(diag, NO_LOCATION, "say --to=hlo or --to=stablehlo"));
+}
+
+/* Loads the module, and writes the text that `work` makes of it unless there is none. */
+static bool with_module(const Flags *flags, bool (*work)(const Flags *, Module *, Writer *, Diag *), Diag *diag)
+{
+    InputFile file;
+    if (!input_open(&file, flags->modules.at[0], diag))
+        return false;
+    Module *module = tool_load(&file, diag);
+    input_close(&file);
+    if (!module)
+        return false;
+    Writer text = {.arena = &module->arena};
+    bool ok = !work || (work(flags, module, &text, diag) &&
+                        (!text.data || file_write(flags->output ? flags->output : "-", text.data, text.length, diag)));
+    module_destroy(module);
+    return ok;
+}
+
+static bool write_stats(const Flags *flags, const Plan *plan, Diag *diag)
+{
+    return !flags->stats || stats_write(plan, flags->stats, diag);
+}
+
+static bool write_cubin(const Flags *flags, const Plan *plan, Diag *diag)
+{
+    OutputFile file;
+    bool ok = output_open(&file, flags->output, diag) && cubin_write(plan, &file, diag) && output_flush(&file, diag) &&
+              write_stats(flags, plan, diag) && output_commit(&file, diag);
+    output_discard(&file);
+    return ok;
+}
+
+static bool emit(const Flags *flags, const Module *module, const Plan *plan, const char *source, Writer *text,
+                 Diag *diag)
+{
+    switch (flags->emit) {
+    case EMIT_HLO: print_hlo(module, text); break;
+    case EMIT_CUDA: writer_string(text, source); break;
+    case EMIT_PTX: print_ptx(plan, text); break;
+    case EMIT_PLAN: plan_print(plan, text); break;
+    default: return write_cubin(flags, plan, diag);
+    }
+    return write_stats(flags, plan, diag);
+}
+
+static CompileOptions options_of(const Flags *flags)
+{
+    return tool_options(flags, flags->architecture ? flags->architecture : default_architecture());
+}
+
+/* Goes only as far as the outputs need. */
+static bool compile(const Flags *flags, Module *module, Writer *text, Diag *diag)
+{
+    CompileOptions options = options_of(flags);
+    bool needs_images = flags->stats || flags->emit == EMIT_CUBIN || flags->emit == EMIT_PTX;
+    bool needs_plan = needs_images || flags->emit != EMIT_HLO;
+    Plan plan = {0};
+    const char *source = "";
+    bool ok = tool_optimize(flags, module, NULL, options, diag) &&
+              (!needs_plan || tool_generate(flags, module, options, &plan, &source, diag)) &&
+              (!needs_images || tool_assemble(flags, &plan, source, diag)) &&
+              emit(flags, module, &plan, source, text, diag);
+    arena_release(&plan.arena);
+    return ok;
+}
+
+static bool optimize(const Flags *flags, Module *module, Writer *text, Diag *diag)
+{
+    CompileOptions options = options_of(flags);
+    options.verify_each = true;
+    if (!tool_optimize(flags, module, flags->passes, options, diag))
+        return false;
+    print_hlo(module, text);
+    return true;
+}
+
+static bool translate(const Flags *flags, Module *module, Writer *text, Diag *diag)
+{
+    if (flags->language == LANGUAGE_STABLEHLO)
+        return print_stablehlo(module, text, diag);
+    print_hlo(module, text);
+    return true;
+}
+
+static bool run_compile(const Flags *flags, Diag *diag)
+{
+    return with_module(flags, compile, diag);
+}
+
+static bool run_verify(const Flags *flags, Diag *diag)
+{
+    return with_module(flags, NULL, diag);
+}
+
+static bool run_opt(const Flags *flags, Diag *diag)
+{
+    if (!flags->list_passes)
+        return with_module(flags, optimize, diag);
+    for (const Pass *const *pass = pipeline; *pass; pass++)
+        printf("%-32s %s\n", (*pass)->name, (*pass)->summary);
+    return true;
+}
+
+static bool run_translate(const Flags *flags, Diag *diag)
+{
+    return with_module(flags, translate, diag);
+}
+
+static const Tool tools[] = {
+    {"hloc compile", "MODULE -o model.cubin", "Compile a module to a self-contained cubin.", COMMAND_COMPILE,
+     check_compile, run_compile},
+    {"hloc verify", "MODULE", "Check a module, and print nothing if it is valid.", COMMAND_VERIFY, check_module,
+     run_verify},
+    {"hloc opt", "MODULE", "Run passes, verifying after each, and print the module.", COMMAND_OPT, check_module,
+     run_opt},
+    {"hloc translate", "MODULE --to=hlo|stablehlo", "Write a module in either language.", COMMAND_TRANSLATE,
+     check_translate, run_translate},
+};
+
+static void print_commands(FILE *stream)
+{
+    fputs("usage: hloc COMMAND MODULE [flags]\n\n", stream);
+    for (int i = 0; i < COUNT_OF(tools); i++)
+        fprintf(stream, "  %-16s %s\n", tools[i].name, tools[i].summary);
+    fputs("\nA module is HLO or StableHLO text, and - is standard input. `hloc COMMAND --help` lists the flags.\n",
+          stream);
+}
+
+int main(int count, char **words)
+{
+    tool_start();
+    const char *command = count > 1 ? words[1] : "";
+    for (int i = 0; i < COUNT_OF(tools); i++)
+        if (strcmp(tools[i].name + strlen("hloc "), command) == 0)
+            return tool_main(&tools[i], count - 2, words + 2);
+    Diag diag = {0};
+    if (strcmp(command, "--version") == 0) {
+        tool_print_version();
+    } else if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0) {
+        print_commands(stdout);
+    } else {
+        if (count > 1)
+            diag_record_error(&diag, NO_LOCATION, "unknown command '%s'", command);
+        tool_report(&diag);
+        print_commands(stderr);
+        return EXIT_USAGE;
+    }
+    return tool_finish(EXIT_SUCCESS, &diag);
+}

@@ -1,0 +1,240 @@
+/* hlorun: runs a module or a compiled model on a GPU, the simulator or the interpreter. */
+#include <string.h>
+#include <strings.h>
+
+#include "api/interpret.h"
+#include "api/platform.h"
+#include "runtime/cubin.h"
+#include "tools/compare.h"
+#include "tools/measure.h"
+#include "tools/npz.h"
+#include "tools/stats.h"
+#include "tools/tool.h"
+#include "tools/values.h"
+
+/* What run_hlo_module takes for the bound that is not given. */
+#define DEFAULT_ERROR_BOUND 1e-3
+
+/* One file's run. */
+typedef struct {
+    const Flags *flags;
+    const Target *target;
+    const Inputs *inputs;
+    FILE *report; /* standard output, unless the results go there */
+
+    Arena arena;
+    InputFile file;
+    Module *interpreted; /* as the platform or the reference, else NULL */
+    Plan plan;
+    Session session;
+    Signature signature;
+    void **random; /* the arguments, when there is no --input */
+    const void *const *arguments;
+    void **results, **expected;
+} Job;
+
+static bool is_interpreted(const Job *job)
+{
+    return job->target->kind == PLATFORM_INTERPRETER;
+}
+
+static bool load_for_interpreter(Job *job, Diag *diag)
+{
+    job->interpreted = tool_load(&job->file, diag);
+    if (!job->interpreted || !interpreter_prepare(job->interpreted, diag))
+        return false;
+    job->signature = module_signature(job->interpreted, &job->arena);
+    return true;
+}
+
+static bool compile(Job *job, Diag *diag)
+{
+    Module *module = tool_load(&job->file, diag);
+    if (!module)
+        return false;
+    CompileOptions options = tool_options(job->flags, job->target->architecture);
+    const char *source;
+    bool ok = tool_optimize(job->flags, module, NULL, options, diag) &&
+              tool_generate(job->flags, module, options, &job->plan, &source, diag);
+    module_destroy(module);
+    return ok && tool_assemble(job->flags, &job->plan, source, diag);
+}
+
+/* The reference gets a module of its own, which no pass has changed. Its warnings would only repeat the first. */
+static bool load_reference(Job *job, Diag *diag)
+{
+    Writer remarks = diag->remarks;
+    diag->remarks = (Writer){0};
+    bool ok = load_for_interpreter(job, diag);
+    diag->remarks = remarks;
+    return ok;
+}
+
+static bool load(Job *job, Diag *diag)
+{
+    const Flags *flags = job->flags;
+    Bytes bytes = {job->file.data, (int64_t)job->file.size};
+    if (is_cubin(bytes) && (is_interpreted(job) || flags->use_reference))
+        return diag_error(diag, NO_LOCATION,
+                          "the interpreter cannot run '%s', which is compiled: give it the module's text",
+                          job->file.name);
+    if (is_interpreted(job))
+        return load_for_interpreter(job, diag);
+    if (is_cubin(bytes) && flags->compile_flag)
+        diag_note(diag, NO_LOCATION, "%s has no effect on '%s', which is already compiled", flags->compile_flag,
+                  job->file.name);
+    bool ok = (is_cubin(bytes) ? cubin_read(job->file.name, bytes, &job->plan, diag) : compile(job, diag)) &&
+              (!flags->use_reference || load_reference(job, diag));
+    job->signature = plan_signature(&job->plan);
+    return ok;
+}
+
+static bool allocate(Job *job, Arrays arrays, void ***data, Diag *diag)
+{
+    *data = values_allocate(arrays, &job->arena, diag);
+    return *data;
+}
+
+/* In the order that gives the most useful error first: wrong arguments, then a full GPU, then a full host. */
+static bool prepare(Job *job, Diag *diag)
+{
+    if (job->flags->inputs.count) {
+        job->arguments = inputs_bind(job->inputs, job->signature.arguments, &job->arena, diag);
+        if (!job->arguments)
+            return false;
+    }
+    if (!is_interpreted(job) && (!target_prepare(job->target, &job->plan, diag) ||
+                                 !session_open(&job->session, &job->target->platform, &job->plan, diag)))
+        return false;
+    if (!job->arguments) {
+        if (!allocate(job, job->signature.arguments, &job->random, diag))
+            return false;
+        job->arguments = (const void *const *)job->random;
+    }
+    return allocate(job, job->signature.results, &job->results, diag) &&
+           (!job->flags->use_reference || allocate(job, job->signature.results, &job->expected, diag));
+}
+
+static bool check_results(Job *job, Diag *diag)
+{
+    const Flags *flags = job->flags;
+    Tolerance tolerance = module_tolerance(job->interpreted, flags->highest_precision);
+    tolerance.has_bounds = flags->absolute_bound >= 0 || flags->relative_bound >= 0;
+    tolerance.absolute = flags->absolute_bound >= 0 ? flags->absolute_bound : DEFAULT_ERROR_BOUND;
+    tolerance.relative = flags->relative_bound >= 0 ? flags->relative_bound : DEFAULT_ERROR_BOUND;
+    return interpret_module(job->interpreted, job->arguments, job->expected, diag) &&
+           compare_results(job->signature.results, job->results, job->expected, tolerance, diag);
+}
+
+static bool run_once(Job *job, int iteration, Diag *diag)
+{
+    const Flags *flags = job->flags;
+    if (job->random)
+        values_randomize(job->signature.arguments, job->random, (uint64_t)iteration);
+    if (flags->print_literals)
+        values_print(job->report, "arg", job->signature.arguments, job->arguments, true);
+    if (!(is_interpreted(job) ? interpret_module(job->interpreted, job->arguments, job->results, diag)
+                              : session_run(&job->session, job->arguments, job->results, diag)))
+        return false;
+    if (flags->print_literals || (!flags->output && iteration == flags->iterations - 1))
+        values_print(job->report, "out", job->signature.results, (const void *const *)job->results,
+                     flags->print_literals);
+    return !flags->use_reference || check_results(job, diag);
+}
+
+static bool run(Job *job, Diag *diag)
+{
+    const Flags *flags = job->flags;
+    tool_report(diag);
+    for (int i = 0; i < flags->iterations; i++)
+        if (!run_once(job, i, diag))
+            return false;
+    if (flags->use_reference)
+        fputs("the results match the interpreter's\n", job->report);
+    return (!flags->benchmark || print_benchmark(job->report, &job->session, job->arguments, diag)) &&
+           (!flags->profile || print_profile(job->report, &job->session, job->arguments, diag));
+}
+
+/* The output is committed last, once nothing else can fail. */
+static bool run_file(Job *job, const char *path, Diag *diag)
+{
+    const Flags *flags = job->flags;
+    OutputFile output = {0};
+    bool ok = input_open(&job->file, path, diag) && load(job, diag) && prepare(job, diag) && run(job, diag);
+    ok &= session_close(&job->session, diag);
+    if (ok && flags->output && (ok = output_open(&output, flags->output, diag))) {
+        npz_write(&output, job->signature.results, job->results);
+        ok = output_flush(&output, diag);
+    }
+    ok = ok && (!flags->stats || stats_write(&job->plan, flags->stats, diag)) &&
+         (!flags->output || output_commit(&output, diag));
+    output_discard(&output);
+    if (job->interpreted)
+        module_destroy(job->interpreted);
+    arena_release(&job->plan.arena);
+    arena_release(&job->arena);
+    input_close(&job->file);
+    return ok;
+}
+
+/* One file's failure does not stop the others. */
+static bool run_files(const Flags *flags, const Target *target, const Inputs *inputs, Diag *diag)
+{
+    int failures = 0, count = flags->modules.count;
+    FILE *report = flags->output && is_standard_output(flags->output) ? stderr : stdout;
+    for (int i = 0; i < count; i++) {
+        tool_report(diag);
+        if (count > 1)
+            fprintf(report, "%s:\n", flags->modules.at[i]);
+        failures += !run_file(&(Job){flags, target, inputs, .report = report}, flags->modules.at[i], diag);
+    }
+    tool_report(diag);
+    if (failures && count > 1)
+        diag_record_error(diag, NO_LOCATION, "%d of %d modules failed", failures, count);
+    return !failures;
+}
+
+static bool run_all(const Flags *flags, Diag *diag)
+{
+    if (flags->input_format && strncasecmp(flags->input_format, "pb", strlen("pb")) == 0)
+        return diag_error(diag, NO_LOCATION,
+                          "hlorun does not read protobuf (--input_format=%s): give it the module as text, "
+                          "which XLA dumps with --xla_dump_hlo_as_text",
+                          flags->input_format);
+    Inputs inputs = {0};
+    Target target;
+    bool ok = true;
+    for (int i = 0; i < flags->inputs.count && ok; i++)
+        ok = inputs_add(&inputs, flags->inputs.at[i], diag);
+    ok = ok && target_choose(&target, (PlatformKind)flags->platform, diag) && run_files(flags, &target, &inputs, diag);
+    inputs_release(&inputs);
+    return ok;
+}
+
+static bool check_flags(const Flags *flags, Diag *diag)
+{
+    if (!flags->modules.count)
+        return diag_error(diag, NO_LOCATION, "a module or a cubin is needed");
+    if (flags->modules.count > 1 && (flags->output || flags->stats || flags->dump_to))
+        return diag_error(diag, NO_LOCATION, "--output, --stats and --dump-to take one module, and %d were given",
+                          flags->modules.count);
+    if (flags->platform == PLATFORM_INTERPRETER && (flags->benchmark || flags->profile || flags->stats))
+        return diag_error(
+            diag, NO_LOCATION,
+            "--benchmark, --profile and --stats need --platform=cuda or sim, as the interpreter launches nothing");
+    return true;
+}
+
+int main(int count, char **words)
+{
+    static const Tool hlorun = {
+        "hlorun",
+        "MODULE|model.cubin...",
+        "Run HLO or StableHLO text, or a compiled model. - is standard input.",
+        COMMAND_RUN,
+        check_flags,
+        run_all,
+    };
+    tool_start();
+    return tool_main(&hlorun, count - 1, words + 1);
+}

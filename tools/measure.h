@@ -1,0 +1,12 @@
+/* What --benchmark and --profile print. Both need a session that has run once on `arguments`. */
+#ifndef HLOC_TOOLS_MEASURE_H
+#define HLOC_TOOLS_MEASURE_H
+
+#include <stdio.h>
+
+#include "api/session.h"
+
+bool print_benchmark(FILE *stream, Session *session, const void *const *arguments, Diag *diag);
+bool print_profile(FILE *stream, Session *session, const void *const *arguments, Diag *diag);
+
+#endif

@@ -1,0 +1,15 @@
+/* NumPy's archives: zip files of .npy members. */
+#ifndef HLOC_TOOLS_NPZ_H
+#define HLOC_TOOLS_NPZ_H
+
+#include "api/signature.h"
+#include "support/file.h"
+#include "tools/npy.h"
+
+bool is_npz(Bytes file);
+/* Appends the members in their stored order. Those that are not compressed point into `file`. */
+bool npz_read(Arena *arena, const char *name, Bytes file, Tensors *tensors, Diag *diag);
+/* Writes the arrays as out_0, out_1, ... The caller commits the file. */
+void npz_write(OutputFile *file, Arrays arrays, void *const *data);
+
+#endif

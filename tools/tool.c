@@ -1,0 +1,154 @@
+#include "tools/tool.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "api/version.h"
+#include "ir/hlo_printer.h"
+#include "runtime/cubin.h"
+
+void tool_start(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+void tool_report(Diag *diag)
+{
+    fflush(stdout);
+    fprintf(stderr, "%s%s", writer_text(&diag->remarks), diag->error ? diag->error : "");
+    diag_release(diag);
+}
+
+int tool_finish(int status, Diag *diag)
+{
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
+        diag_record_error(diag, NO_LOCATION, "cannot write to standard output");
+        status = EXIT_FAILURE;
+    }
+    tool_report(diag);
+    return status;
+}
+
+void tool_print_version(void)
+{
+    printf("hloc %s (cubin format %d)\n", HLOC_VERSION, CUBIN_FORMAT_VERSION);
+}
+
+static void print_help(const Tool *tool, Arena *arena)
+{
+    Writer writer = {.arena = arena};
+    flags_describe(tool->command, &writer);
+    printf("usage: %s %s [flags]\n\n%s\n\n%s", tool->name, tool->arguments, tool->summary, writer_text(&writer));
+}
+
+int tool_main(const Tool *tool, int count, char **words)
+{
+    Flags flags;
+    Diag diag = {0};
+    int status = EXIT_SUCCESS;
+    bool parsed = flags_parse(&flags, tool->command, count, words, &diag);
+    if (parsed && flags.help) {
+        print_help(tool, &flags.arena);
+    } else if (parsed && flags.version) {
+        tool_print_version();
+    } else if (!parsed || !tool->check(&flags, &diag)) {
+        tool_report(&diag);
+        fprintf(stderr, "usage: %s %s [flags]; --help lists the flags\n", tool->name, tool->arguments);
+        status = EXIT_USAGE;
+    } else if (!tool->run(&flags, &diag)) {
+        status = EXIT_FAILURE;
+    }
+    arena_release(&flags.arena);
+    return tool_finish(status, &diag);
+}
+
+Module *tool_load(const InputFile *file, Diag *diag)
+{
+    if (!is_cubin((Bytes){file->data, (int64_t)file->size}))
+        return load_module(file->name, file->data, file->size, diag);
+    diag_record_error(diag, NO_LOCATION, "'%s' is already compiled, and this needs the module's text", file->name);
+    return NULL;
+}
+
+CompileOptions tool_options(const Flags *flags, int architecture)
+{
+    return (CompileOptions){
+        .architecture = flags->architecture ? flags->architecture : architecture,
+        .highest_precision = flags->highest_precision,
+        .strict = flags->strict,
+        .deterministic = flags->deterministic,
+        .device_count = flags->devices,
+        .disabled_passes = flags->disabled_passes,
+    };
+}
+
+/* Makes the folder and its parents as needed; a failure there shows in the write. Releases the writer's arena. */
+static bool dump(const char *folder, const char *name, Writer *text, Diag *diag)
+{
+    char *path = arena_format(text->arena, "%s/%s", folder, name);
+    for (char *slash = path + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        mkdir(path, 0777);
+    }
+    bool ok = file_write(path, text->data, text->length, diag);
+    arena_release(text->arena);
+    return ok;
+}
+
+typedef struct {
+    const char *folder;
+    int count;
+} Dumps;
+
+static bool dump_module(void *user, const char *pass, const Module *module, Diag *diag)
+{
+    Dumps *dumps = user;
+    Writer text = {.arena = &(Arena){0}};
+    print_hlo(module, &text);
+    return dump(dumps->folder, arena_format(text.arena, "%02d-%s.hlo", dumps->count++, pass), &text, diag);
+}
+
+bool tool_optimize(const Flags *flags, Module *module, const char *passes, CompileOptions options, Diag *diag)
+{
+    Dumps dumps = {flags->dump_to, 0};
+    options.after_pass = flags->dump_to ? dump_module : NULL;
+    options.user = &dumps;
+    return (!flags->dump_to || dump_module(&dumps, "input", module, diag)) &&
+           optimize_module(module, passes, &options, diag);
+}
+
+static bool dump_plan(const Flags *flags, const char *name, void (*print)(const Plan *, Writer *), const Plan *plan,
+                      Diag *diag)
+{
+    if (!flags->dump_to)
+        return true;
+    Writer text = {.arena = &(Arena){0}};
+    print(plan, &text);
+    return dump(flags->dump_to, name, &text, diag);
+}
+
+bool tool_generate(const Flags *flags, const Module *module, CompileOptions options, Plan *plan, const char **source,
+                   Diag *diag)
+{
+    if (!generate_plan(module, &options, plan, source, diag) || !dump_plan(flags, "plan.txt", plan_print, plan, diag))
+        return false;
+    if (!flags->dump_to)
+        return true;
+    Writer text = {.arena = &(Arena){0}};
+    writer_string(&text, *source);
+    return dump(flags->dump_to, "model.cu", &text, diag);
+}
+
+void print_ptx(const Plan *plan, Writer *writer)
+{
+    for (int i = 0; i < plan->images.count; i++)
+        writer_string(writer, plan->images.at[i].ptx.data);
+}
+
+bool tool_assemble(const Flags *flags, Plan *plan, const char *source, Diag *diag)
+{
+    return backend_assemble(plan, source, diag) && dump_plan(flags, "model.ptx", print_ptx, plan, diag);
+}

@@ -1,0 +1,41 @@
+/* What hloc and hlorun share: starting, reporting, and compiling as the flags say. */
+#ifndef HLOC_TOOLS_TOOL_H
+#define HLOC_TOOLS_TOOL_H
+
+#include "api/compile.h"
+#include "support/file.h"
+#include "tools/flags.h"
+
+typedef struct {
+    const char *name; /* "hloc compile" */
+    const char *arguments, *summary;
+    Command command;
+    /* Whether the flags make sense together. A failure is bad usage. */
+    bool (*check)(const Flags *flags, Diag *diag);
+    bool (*run)(const Flags *flags, Diag *diag);
+} Tool;
+
+/* Turns a closed pipe and a file-size limit into errors, where they would be signals. */
+void tool_start(void);
+/* Parses the words after the tool's name, runs it, and returns the exit status. */
+int tool_main(const Tool *tool, int count, char **words);
+/* Reports what is left, with any failure to write standard output, and returns the exit status. */
+int tool_finish(int status, Diag *diag);
+/* Prints the remarks and the error, and leaves the Diag ready. */
+void tool_report(Diag *diag);
+void tool_print_version(void);
+
+/* Parses and verifies a file that is not a cubin, or returns NULL. */
+Module *tool_load(const InputFile *file, Diag *diag);
+/* `architecture` serves unless the flags give one. */
+CompileOptions tool_options(const Flags *flags, int architecture);
+
+/* The stages of api/compile.h, each leaving its files in --dump-to's folder. */
+bool tool_optimize(const Flags *flags, Module *module, const char *passes, CompileOptions options, Diag *diag);
+bool tool_generate(const Flags *flags, const Module *module, CompileOptions options, Plan *plan, const char **source,
+                   Diag *diag);
+bool tool_assemble(const Flags *flags, Plan *plan, const char *source, Diag *diag);
+/* The PTX of every image. */
+void print_ptx(const Plan *plan, Writer *writer);
+
+#endif

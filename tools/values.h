@@ -1,0 +1,34 @@
+/* Arguments and results on the host: reading, inventing and printing them. */
+#ifndef HLOC_TOOLS_VALUES_H
+#define HLOC_TOOLS_VALUES_H
+
+#include <stdio.h>
+
+#include "api/signature.h"
+#include "support/file.h"
+#include "tools/npy.h"
+
+/* The arrays of some files, in order. A zeroed one is empty. */
+typedef struct {
+    Arena arena;
+    VEC(InputFile) files;
+    Tensors tensors;
+} Inputs;
+
+/* Adds a .npy or .npz file. */
+bool inputs_add(Inputs *inputs, const char *path, Diag *diag);
+void inputs_release(Inputs *inputs);
+/* The data for each parameter, or NULL unless the count, types and shapes all agree. */
+const void **inputs_bind(const Inputs *inputs, Arrays parameters, Arena *arena, Diag *diag);
+
+/* Zeroed memory for each array, or NULL. */
+void **values_allocate(Arrays arrays, Arena *arena, Diag *diag);
+/* Floats are uniform in [-1, 1), and integers in [0, 8) so that they can serve as indices and trip counts. */
+void values_randomize(Arrays arrays, void *const *data, uint64_t seed);
+
+/* The shortest text that reads back as the same element. */
+const char *element_text(Arena *arena, ElementType type, const void *data, int64_t index);
+/* A line for each array, named `prefix`_0 and so on. A large one is summarised unless `in_full`. */
+void values_print(FILE *stream, const char *prefix, Arrays arrays, const void *const *data, bool in_full);
+
+#endif
