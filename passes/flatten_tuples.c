@@ -1,6 +1,7 @@
 /* Gives tuples the one form that IR_TUPLES_FLAT describes. Each computation is copied while its tuples are followed
  * symbolically, and real ones are built only where control flow or a root needs them. */
 #include "ir/builder.h"
+#include "ir/origin.h"
 #include "passes/pass.h"
 
 /* What an old instruction has become: an array, a tuple of values, or neither for a token. */
@@ -177,15 +178,27 @@ static Instr *add_parameter(Builder *b, const Instr *old, const Shape *shape)
     return parameter;
 }
 
-/* One parameter for each array in the old one. */
+/* The origins of a tuple's leaves, or none if it has no origin that fits it. */
+static OriginList leaf_origins(Flattener *f, const Instr *instr)
+{
+    const char *text = shape_is_tuple(instr->shape) ? annotation_find(instr->annotations, "origin") : NULL;
+    const Origin *origin = text ? origin_parse(f->scratch, text) : NULL;
+    return origin && origin_matches(origin, instr->shape) ? origin_leaves(f->scratch, origin) : (OriginList){0};
+}
+
+/* One parameter for each array in the old one, each with its own leaf of the origin. */
 static Value split_parameter(Flattener *f, Builder *b, const Instr *old)
 {
     const Shape **leaves = ARENA_ARRAY(f->scratch, const Shape *, shape_leaf_count(old->shape));
+    OriginList origins = leaf_origins(f, old);
     InstrList arrays = {0};
     for (int i = 0, count = shape_leaves(old->shape, leaves); i < count; i++) {
         if (!shape_is_array(leaves[i]))
             continue;
         Instr *parameter = add_parameter(b, old, leaves[i]);
+        if (origins.count && origins.at[i]->name)
+            parameter->annotations = annotation_set(builder_module(b), parameter->annotations, "origin",
+                                                    origin_text(f->scratch, origins.at[i]));
         VEC_PUSH(f->scratch, &arrays, parameter);
     }
     return assemble(f, old->shape, arrays.at, &(int){0});
