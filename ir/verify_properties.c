@@ -62,6 +62,17 @@ static const char *breaks_flat_tuples(const Instr *instr)
     return NULL;
 }
 
+static const char *breaks_no_empty_arrays(const Instr *instr)
+{
+    if (instr->op == OP_CUSTOM_CALL || instr == instr->parent->module->entry->root || breaks_expansion(instr))
+        return NULL;
+    for (int i = 0; i < instr->operand_count; i++)
+        if (shape_is_array(instr->operands[i]->shape) && shape_size(instr->operands[i]->shape) == 0)
+            return "reads one";
+    bool may_be_empty = instr->op == OP_PARAMETER || instr->op == OP_CONSTANT || !shape_is_array(instr->shape);
+    return may_be_empty || shape_size(instr->shape) ? NULL : "makes one";
+}
+
 static const char *breaks_layouts(const Instr *instr)
 {
     return shape_is_row_major(instr->shape) ? NULL : "is not row-major";
@@ -129,6 +140,7 @@ static const struct {
     {IR_CALLS_INLINED, false, "calls should be inlined", breaks_inlining},
     {IR_EXPANDED, false, "composite ops should be expanded", breaks_expansion},
     {IR_TUPLES_FLAT, false, "tuples should be flat", breaks_flat_tuples},
+    {IR_NO_EMPTY_ARRAYS, false, "empty arrays should be gone", breaks_no_empty_arrays},
     {IR_LAYOUTS_ASSIGNED, false, "layouts should be assigned", breaks_layouts},
     {IR_LOWERED, false, "ops should be lowered", breaks_lowering},
     {IR_REDUCTIONS_NORMAL, false, "reductions should be normalized", breaks_normal_reductions},

@@ -25,16 +25,21 @@ static Instr **allocate_instrs(Builder *b, int count)
     return ARENA_ARRAY(&builder_module(b)->arena, Instr *, count);
 }
 
+/* An op whose outputs are all empty does nothing, even if it draws random numbers. */
 static Instr *replace_empty_result(Builder *b, Instr *instr)
 {
-    bool stays = instr->op == OP_PARAMETER || is_literal(instr) || instr->op == OP_ALL_REDUCE_START;
-    return is_empty(instr->shape) && !stays && !instr_has_side_effect(instr) ? build_empty(b, instr->shape) : NULL;
-}
-
-/* It has a side effect, but draws nothing. */
-static Instr *replace_empty_rng(Builder *b, Instr *rng)
-{
-    return is_empty(rng->shape) ? build_empty(b, rng->shape) : NULL;
+    Op op = instr->op;
+    int count = shape_output_count(instr->shape);
+    bool stays = op == OP_PARAMETER || op == OP_TUPLE || op == OP_WHILE || op == OP_CONDITIONAL || is_literal(instr) ||
+                 op_starts_collective(op) || instr->attributes->has_side_effect || count == 0;
+    for (int i = 0; i < count; i++)
+        stays |= !is_empty(shape_output(instr->shape, i));
+    if (stays)
+        return NULL;
+    Instr **outputs = allocate_instrs(b, count);
+    for (int i = 0; i < count; i++)
+        outputs[i] = build_empty(b, shape_output(instr->shape, i));
+    return shape_is_tuple(instr->shape) ? build_tuple(b, outputs, count) : outputs[0];
 }
 
 /* A sum of nothing. A gather has nothing to read either, and gives zeros as in XLA. */
@@ -70,7 +75,7 @@ static Instr *fill_index_vectors(Builder *b, Instr *instr)
     Module *module = builder_module(b);
     int count = shape_output_count(instr->shape), rank = instr_rank(instr->operands[0]);
     const Instr *indices = instr->operands[count];
-    if (!is_empty(indices->shape) || instr->attributes->index_map.count || is_empty(shape_output(instr->shape, 0)))
+    if (!is_empty(indices->shape) || instr->attributes->index_map.count)
         return NULL;
     Attributes attributes = *instr->attributes;
     attributes.index_map = DIMS(rank);
@@ -121,8 +126,6 @@ static Instr *drop_communicated(Builder *b, Instr *instr)
     if (!op_has(instr->op, OP_COLLECTIVE) || is_start || !has_empty_operand(source))
         return NULL;
     InstrList operands = operands_with_elements(b, source);
-    if (!operands.count) /* then nothing reads it */
-        return NULL;
     Module *module = builder_module(b);
     const Shape **shapes = ARENA_ARRAY(&module->arena, const Shape *, operands.count);
     for (int i = 0, kept = 0; i < source->operand_count; i++)
@@ -140,7 +143,6 @@ static Instr *drop_communicated(Builder *b, Instr *instr)
 
 static const Rule empty_rules[] = {
     {ANY_OP, replace_empty_result},
-    {OP_RNG, replace_empty_rng},
     {OP_CONCATENATE, drop_concatenated},
     {OP_PAD, replace_by_init_values},
     {OP_REDUCE, replace_by_init_values},
