@@ -95,7 +95,7 @@ bool origin_matches(const Origin *origin, const Shape *shape)
     return true;
 }
 
-void check_origins(const Module *module, Diag *diag)
+void check_origins(Module *module, Diag *diag)
 {
     Arena arena = {0};
     ComputationList computations = module_computations(module, &arena);
@@ -105,8 +105,10 @@ void check_origins(const Module *module, Diag *diag)
         FOR_EACH_INSTR(instr, computations.at[i]) {
             const char *text = annotation_find(instr->annotations, "origin");
             const Origin *origin = text ? origin_parse(&arena, text) : NULL;
-            if (text && !(origin && origin_matches(origin, instr->shape)) && !count++)
-                first = instr;
+            if (!text || (origin && origin_matches(origin, instr->shape)))
+                continue;
+            instr->annotations = annotation_set(module, instr->annotations, "origin", NULL);
+            first = count++ ? first : instr;
         }
     if (first)
         diag_warning(diag, first->location,

@@ -26,7 +26,7 @@ OriginList origin_leaves(Arena *arena, const Origin *origin);
 /* Whether it has the shape's tuple structure. A synthetic call fits any. */
 bool origin_matches(const Origin *origin, const Shape *shape);
 
-/* Warns of origins that cannot be read or do not match. They have no effect on values, so they are never errors. */
-void check_origins(const Module *module, Diag *diag);
+/* Drops origins that cannot be read or do not match, with one warning. They never change a value, so it is no error. */
+void check_origins(Module *module, Diag *diag);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "ir/collective.h"
 #include "ir/infer/infer.h"
+#include "ir/origin.h"
 #include "ir/verify_properties.h"
 
 typedef struct {
@@ -219,6 +220,8 @@ bool verify_module(Module *module, Diag *diag)
     Verifier v = {module, &arena, diag, ARENA_ARRAY(&arena, int, module->id_limit)};
     bool ok = check_computation(&v, module->entry, 1) && check_donations(&v) && check_devices(&v) &&
               verify_properties(module, &arena, diag);
+    if (ok && !module->properties)
+        check_origins(module, diag);
     arena_release(&arena);
     return ok;
 }

@@ -19,6 +19,7 @@ const Pass pass_verify = {
 /* clang-format off */
 #define PIPELINE(X) \
     /* Before scheduling. */ \
+    X(read_dumps) \
     X(inline) \
     X(expand) \
     X(flatten_tuples) \

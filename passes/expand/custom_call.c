@@ -46,6 +46,7 @@ static const struct {
     {"lapack_*", .advice = "it calls a CPU library; export for CUDA, with lowering_platforms=('cuda',)"},
     {"cu*solver*",
      .advice = "the only factorization available is Cholesky; use that, or pass the factors in as arguments"},
+    {"__cu*", .advice = "XLA made it while optimising; use the dump whose name ends in before_optimizations.txt"},
     {"*", .advice = "its code is not part of the module; export the program with plain ops in its place"},
 };
 

@@ -1,0 +1,181 @@
+/* cuDNN. In all three directions, the call's window, labels and groups describe the forward convolution. */
+#include <string.h>
+
+#include "passes/read_dumps/dumped_call.h"
+
+static Instr *build_convolution(const DumpedCall *call, Instr *input, Instr *kernel, ElementType type, Dims dims,
+                                const Attributes *attributes)
+{
+    Builder *b = call->builder;
+    const Shape *shape = shape_array(builder_module(b), type, dims);
+    Instr *convolution = build(b, OP_CONVOLUTION, shape, (Instr *[]){input, kernel}, 2, attributes);
+    return is_well_formed(call, convolution) ? convolution : NULL;
+}
+
+static Attributes forward_attributes(const DumpedCall *call)
+{
+    Attributes attributes = *call->instr->attributes;
+    attributes.target = attributes.backend_config = NULL;
+    attributes.has_side_effect = false;
+    return attributes;
+}
+
+static const json_t *convolution_config(const DumpedCall *call)
+{
+    const json_t *nested = config_get(call->config, "cudnn_conv_backend_config");
+    return nested ? nested : call->config;
+}
+
+/* `kRelu`, or in older dumps the number of the mode. */
+static const char *activation_name(const json_t *config)
+{
+    static const char *const modes[] = {"None", "Sigmoid",  "Relu", "Relu6",    "ReluX",
+                                        "Tanh", "BandPass", "Elu",  "LeakyRelu"};
+    const char *name = config_string(config, "activation_mode", "kNone");
+    double number = config_number(config, "activation_mode", 0);
+    if (*name == 'k')
+        return name + 1;
+    return number >= 0 && number < COUNT_OF(modes) && strspn(name, "0123456789") == strlen(name) ? modes[(int)number]
+                                                                                                 : name;
+}
+
+/* activation(scale * convolution + side_input_scale * side_input + bias). The bias and the side input are optional. */
+static bool finish(DumpedCall *call, Instr *sum)
+{
+    Builder *b = call->builder;
+    const json_t *config = convolution_config(call);
+    const Shape *result = call->result;
+    ElementType type = epilogue_type(result->type);
+    if (!sum)
+        return false;
+    double scale = config_number(config, "conv_result_scale", 1);
+    if (scale != 1 || instr_type(sum) != result->type)
+        sum = build_scaled(b, build_convert(b, sum, type), scale);
+    if (call->instr->operand_count > 3) {
+        if (!dims_equal(call->operands[3]->shape->dims, result->dims))
+            return refuse_call(call, "the side input must have the result's sizes");
+        Instr *side_input = build_convert(b, call->operands[3], instr_type(sum));
+        sum = ADD(sum, build_scaled(b, side_input, config_number(config, "side_input_scale", 0)));
+    }
+    if (call->instr->operand_count > 2) {
+        Dims feature = DIMS(call->instr->attributes->output_dims.feature);
+        if (!dims_equal(call->operands[2]->shape->dims, dims_select(result->dims, feature)))
+            return refuse_call(call, "the bias must have one element for each output feature");
+        sum = ADD(sum, build_broadcast(b, build_convert(b, call->operands[2], instr_type(sum)), result->dims, feature));
+    }
+    if (!(sum = build_activation(call, activation_name(config), config_number(config, "leakyrelu_alpha", 0), sum)))
+        return false;
+    if (result->type == TYPE_S8 && instr_type(sum) == TYPE_F32)
+        sum = BINARY(MINIMUM, BINARY(MAXIMUM, UNARY(ROUND_NEAREST_EVEN, sum), INT8_MIN), INT8_MAX);
+    call->outputs[0] = build_convert(b, sum, result->type);
+    return true;
+}
+
+bool read_forward_convolution(DumpedCall *call)
+{
+    Attributes attributes = forward_attributes(call);
+    ElementType type = call->instr->operand_count > 2 ? epilogue_type(call->result->type) : call->result->type;
+    if (type_is_integer(instr_type(call->operands[0])))
+        type = TYPE_S32;
+    return finish(call,
+                  build_convolution(call, call->operands[0], call->operands[1], type, call->result->dims, &attributes));
+}
+
+/* Checks a gradient's shapes and attributes by building the forward convolution, which is then dead. */
+static bool check_forward(const DumpedCall *call, Instr *input, Instr *kernel, const Instr *gradient)
+{
+    Builder *b = call->builder;
+    Attributes attributes = forward_attributes(call);
+    Instr *unknown = build_broadcast(b, build_scalar(b, call->result->type, 0), call->result->dims, NO_DIMS);
+    if (!build_convolution(call, input ? input : unknown, kernel ? kernel : unknown, instr_type(gradient),
+                           gradient->shape->dims, &attributes))
+        return false;
+    return (attributes.batch_groups == 1 &&
+            dims_equal(attributes.window.base_dilations, dims_filled(attributes.window.sizes.count, 1))) ||
+           refuse_call(call, "a gradient cannot have lhs_dilate or batch groups");
+}
+
+/* Reverses the kernel's spatial dimensions whose window reversal is `reversal`. */
+static Instr *reverse_kernel(Builder *b, Instr *kernel, const Attributes *forward, bool reversal)
+{
+    Attributes reverse = {0};
+    for (int i = 0; kernel && i < forward->window.sizes.count; i++)
+        if ((forward->window.reversals.at[i] != 0) == reversal)
+            dims_push(&reverse.dimensions, forward->kernel_dims.spatial.at[i]);
+    return reverse.dimensions.count ? build(b, OP_REVERSE, kernel->shape, &kernel, 1, &reverse) : kernel;
+}
+
+static ConvolutionDims swapped(ConvolutionDims dims)
+{
+    return (ConvolutionDims){dims.feature, dims.batch, dims.spatial};
+}
+
+/* [groups * o, i] becomes [o, groups * i], with each group's block where it was. */
+static Instr *regroup_kernel(Builder *b, Instr *kernel, ConvolutionDims labels, int64_t groups)
+{
+    Dims order = dims_join(DIMS(labels.batch, labels.feature), labels.spatial);
+    Dims spatial = dims_select(kernel->shape->dims, labels.spatial);
+    int64_t outputs = kernel->shape->dims.at[labels.batch] / groups, inputs = kernel->shape->dims.at[labels.feature];
+    Instr *x = build_reshape(b, build_transpose(b, kernel, order), dims_join(DIMS(groups, outputs, inputs), spatial));
+    x = build_transpose(b, x, dims_join(DIMS(1, 0), dims_range(2, 1 + spatial.count)));
+    return build_transpose(b, build_reshape(b, x, dims_join(DIMS(outputs, groups * inputs), spatial)),
+                           dims_invert(order));
+}
+
+static int64_t dilated(int64_t size, int64_t dilation)
+{
+    return size ? (size - 1) * dilation + 1 : 0;
+}
+
+/* The output's gradient, spread out by the stride, convolved with the reversed kernel. */
+bool read_input_gradient(DumpedCall *call)
+{
+    Instr *gradient = call->operands[0], *kernel = call->operands[1];
+    if (!check_forward(call, NULL, kernel, gradient))
+        return false;
+    Attributes forward = forward_attributes(call), backward = forward;
+    Window *window = &backward.window;
+    backward.input_dims = forward.output_dims;
+    backward.kernel_dims = swapped(forward.kernel_dims);
+    backward.output_dims = forward.input_dims;
+    window->base_dilations = forward.window.strides;
+    window->strides = forward.window.base_dilations;
+    window->reversals = dims_filled(window->sizes.count, 0);
+    for (int i = 0; i < window->sizes.count; i++) {
+        int64_t spread =
+            dilated(gradient->shape->dims.at[forward.output_dims.spatial.at[i]], forward.window.strides.at[i]);
+        int64_t low = forward.window.padding_low.at[i];
+        window->padding_low.at[i] = dilated(window->sizes.at[i], window->window_dilations.at[i]) - 1 - low;
+        window->padding_high.at[i] = call->result->dims.at[forward.input_dims.spatial.at[i]] + low - spread;
+    }
+    kernel = reverse_kernel(call->builder, kernel, &forward, false);
+    if (forward.feature_groups > 1)
+        kernel = regroup_kernel(call->builder, kernel, forward.kernel_dims, forward.feature_groups);
+    return finish(call, build_convolution(call, gradient, kernel, call->result->type, call->result->dims, &backward));
+}
+
+/* The input, with its batch as the features that are summed, convolved with the output's gradient. */
+bool read_filter_gradient(DumpedCall *call)
+{
+    Instr *input = call->operands[0], *gradient = call->operands[1];
+    if (!check_forward(call, input, NULL, gradient))
+        return false;
+    Attributes forward = forward_attributes(call), backward = forward;
+    Window *window = &backward.window;
+    backward.input_dims = swapped(forward.input_dims);
+    backward.kernel_dims = swapped(forward.output_dims);
+    backward.output_dims = swapped(forward.kernel_dims);
+    backward.batch_groups = forward.feature_groups;
+    backward.feature_groups = 1;
+    window->sizes = dims_select(gradient->shape->dims, forward.output_dims.spatial);
+    window->strides = forward.window.window_dilations;
+    window->window_dilations = forward.window.strides;
+    window->reversals = dims_filled(window->sizes.count, 0);
+    for (int i = 0; i < window->sizes.count; i++)
+        window->padding_high.at[i] = dilated(forward.window.sizes.at[i], window->strides.at[i]) - 1 +
+                                     dilated(window->sizes.at[i], window->window_dilations.at[i]) -
+                                     input->shape->dims.at[forward.input_dims.spatial.at[i]] -
+                                     window->padding_low.at[i];
+    Instr *kernel = build_convolution(call, input, gradient, call->result->type, call->result->dims, &backward);
+    return finish(call, reverse_kernel(call->builder, kernel, &forward, true));
+}
