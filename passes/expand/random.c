@@ -118,14 +118,9 @@ static Instr *philox_bits(Builder *b, Instr *const key[2], Instr *counter[2], Di
 /* The state is the key, then the counter. Philox with two words takes the key for the counter's upper half too. */
 Instr *expand_rng_bit_generator(Builder *b, Instr *instr, Expander *expander)
 {
+    (void)expander;
     Instr *given = instr->operands[0], *state[3], *key[2];
-    int count = (int)min_of(shape_size(given->shape), 4);
-    if (instr_type(given) != TYPE_U64 || instr_rank(given) != 1 || count < 2 || count > 3) {
-        diag_record_error(expander->diag, instr->location,
-                          "the state of rng-bit-generator must be u64[2] or u64[3], not %s",
-                          shape_text(&builder_module(b)->arena, given->shape));
-        return NULL;
-    }
+    int count = (int)shape_size(given->shape);
     const Shape *result = instr->shape->elements[1];
     if (!shape_size(result))
         return build_tuple(
@@ -193,13 +188,9 @@ static Instr *random_floats(Builder *b, const Instr *rng, Instr *first, Instr *s
 Instr *expand_rng(Builder *b, Instr *rng, Expander *expander)
 {
     ElementType type = instr_type(rng);
-    Instr *first = build_convert(b, rng->operands[0], type), *second = build_convert(b, rng->operands[1], type);
+    Instr *first = rng->operands[0], *second = rng->operands[1];
     if (type_is_float(type))
         return random_floats(b, rng, first, second, expander);
-    if (type_is(type, CLASS_COMPLEX)) {
-        Instr *real = random_floats(b, rng, UNARY(REAL, first), UNARY(REAL, second), expander);
-        return BINARY(COMPLEX, real, random_floats(b, rng, UNARY(IMAG, first), UNARY(IMAG, second), expander));
-    }
     Instr *low = build_convert(b, first, TYPE_U64), *range = SUB(build_convert(b, second, TYPE_U64), low);
     Instr *offset = BINARY(REMAINDER, fresh_bits(b, rng->shape->dims, expander), BINARY(MAXIMUM, range, 1));
     return build_convert(b, ADD(offset, low), type);

@@ -13,11 +13,6 @@ static Instr *build_positions(Builder *b, Dims dims)
     return build_reshape(b, build_iota(b, size <= INT32_MAX ? TYPE_S32 : TYPE_S64, DIMS(size), 0), dims);
 }
 
-static ElementType parameter_type(const Computation *computation)
-{
-    return instr_type(computation->parameters.at[0]);
-}
-
 /* Keeps one of two (value, position) pairs. `select` sees the earlier one first, in whichever order they come. */
 static Computation *build_chooser(const Instr *instr, ElementType position_type)
 {
@@ -41,10 +36,10 @@ static Computation *build_chooser(const Instr *instr, ElementType position_type)
 static Instr *choose_positions(Builder *b, const Instr *instr, Instr *positions)
 {
     Module *module = builder_module(b);
-    ElementType type = parameter_type(instr->called[0]), position_type = instr_type(positions);
+    ElementType type = instr_type(instr->operands[0]), position_type = instr_type(positions);
     Dims dims = instr->operands[1]->shape->dims;
     const Shape *shapes[] = {shape_array(module, type, dims), shape_array(module, position_type, dims)};
-    Instr *operands[] = {build_convert(b, instr->operands[0], type), positions, build_scalar(b, type, 0),
+    Instr *operands[] = {instr->operands[0], positions, build_scalar(b, type, 0),
                          build_scalar(b, position_type, NO_POSITION)};
     Instr *chosen = build(b, OP_REDUCE_WINDOW, shape_tuple(module, shapes, 2), operands, 4,
                           &(Attributes){.window = instr->attributes->window});
@@ -102,7 +97,7 @@ Instr *expand_select_and_scatter(Builder *b, Instr *instr, Expander *expander)
 {
     (void)expander;
     Computation *combine = instr->called[1];
-    ElementType type = parameter_type(combine);
+    ElementType type = instr_type(combine->parameters.at[0]);
     const Window *window = &instr->attributes->window;
     Dims dims = instr->shape->dims, overlaps;
     Instr *source = build_convert(b, instr->operands[1], type), *init = build_convert(b, instr->operands[2], type);
