@@ -15,6 +15,17 @@ static Dims major_to_minor(const Shape *shape)
 /* The bytes of x in row-major order, read as an array of another type and other sizes. */
 static Instr *reinterpret(Builder *b, Instr *x, ElementType type, Dims dims)
 {
+    /* A bitcast-convert does not go between complex and other types, so those go by their two parts. */
+    if (type_is(instr_type(x), CLASS_COMPLEX) && type != instr_type(x)) {
+        x = build_reshape(b, x, DIMS(shape_size(x->shape), 1));
+        Instr *real = build_unary(b, OP_REAL, x), *imaginary = build_unary(b, OP_IMAG, x);
+        x = build_concatenate(b, (Instr *[]){real, imaginary}, 2, 1);
+    }
+    if (type_is(type, CLASS_COMPLEX) && type != instr_type(x)) {
+        x = reinterpret(b, x, type_real_part(type), DIMS(dims_product(dims), 2));
+        Instr *real = build_slice_in(b, x, 1, 0, 1), *imaginary = build_slice_in(b, x, 1, 1, 2);
+        x = build_binary(b, OP_COMPLEX, real, imaginary);
+    }
     int from = type_bytes(instr_type(x)), to = type_bytes(type);
     if (from == to)
         return build_reshape(b, build_bitcast_convert(b, x, type), dims);
