@@ -1,0 +1,147 @@
+/* Stream capture and graphs. Races are found during capture, so a graph can replay its operations one after another. */
+#include <stdlib.h>
+
+#include "simulator/driver/state.h"
+
+typedef struct {
+    Object object;
+    Entries entries;
+} Graph;
+
+static Driver *const driver = &simulated_driver;
+
+CUresult capture_fail(Capture *capture, CUresult status, const char *cause)
+{
+    if (!capture->invalid.status)
+        FAULT(&capture->invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the capture failed earlier: %.500s", cause);
+    return call_fail(status, "%s", cause);
+}
+
+CUresult capture_allows_synchronising(void)
+{
+    for (int i = 0; i < driver->stream_bound; i++) {
+        Capture *capture = driver->streams[i] ? driver->streams[i]->capture : NULL;
+        if (capture && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+            (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL || pthread_equal(capture->thread, pthread_self())))
+            return capture_fail(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                                "a call that allocates, frees or waits is made during capture");
+    }
+    return CUDA_SUCCESS;
+}
+
+void capture_close(Capture *capture)
+{
+    for (int i = 0; i < driver->stream_bound; i++) {
+        Stream *stream = driver->streams[i];
+        if (!stream || stream->capture != capture)
+            continue;
+        stream->capture = NULL;
+        stream->timelines[1].clock = (Clock){0};
+        entries_clear(&stream->timelines[1].history);
+    }
+    entries_clear(&capture->entries);
+    free(capture);
+}
+
+CUresult simulated_capture_begin(CUstream handle, CUstreamCaptureMode mode)
+{
+    ENTER(NEED_HEALTHY);
+    Stream *stream;
+    TRY(stream_find(handle, &stream));
+    if (stream == current_context()->default_stream)
+        return call_fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the default stream cannot capture");
+    if (stream->capture)
+        return call_fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is capturing already");
+    if ((unsigned)mode > CU_STREAM_CAPTURE_MODE_RELAXED)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown capture mode %d", mode);
+    stream->capture = allocate_zeroed(sizeof(Capture));
+    *stream->capture = (Capture){stream, pthread_self(), mode, .tick = ++driver->tick};
+    TAILQ_INIT(&stream->capture->entries);
+    return CUDA_SUCCESS;
+}
+
+static void release_graph(Object *object)
+{
+    entries_clear(&((Graph *)object)->entries);
+}
+
+static void *create_graph(ObjectKind kind, const Entries *entries)
+{
+    Graph *graph = object_create(kind, sizeof(Graph), release_graph);
+    TAILQ_INIT(&graph->entries);
+    for (Entry *entry = TAILQ_FIRST(entries); entry; entry = TAILQ_NEXT(entry, link))
+        entries_append(&graph->entries, entry->operation, entry->tick);
+    return graph;
+}
+
+static CUresult check_capture(const Capture *capture)
+{
+    TRY(call_report(&current_context()->fault));
+    TRY(call_report(&capture->invalid));
+    for (int i = 0; i < driver->stream_bound; i++)
+        if (driver->streams[i] && driver->streams[i]->capture == capture &&
+            driver->streams[i]->timelines[1].clock.ticks[i] > capture->origin->timelines[1].clock.ticks[i])
+            return call_fail(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a stream that joined the capture is not waited for");
+    return CUDA_SUCCESS;
+}
+
+CUresult simulated_capture_end(CUstream handle, CUgraph *graph)
+{
+    ENTER(NEED_CONTEXT);
+    Stream *stream;
+    *graph = NULL;
+    TRY(stream_find(handle, &stream));
+    Capture *capture = stream->capture;
+    if (!capture)
+        return call_fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
+    if (capture->origin != stream)
+        return capture_fail(capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began in another stream");
+    if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && !pthread_equal(capture->thread, pthread_self()))
+        return call_fail(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began on another thread");
+    CUresult status = check_capture(capture);
+    if (status == CUDA_SUCCESS)
+        *graph = create_graph(OBJECT_GRAPH, &capture->entries);
+    capture_close(capture);
+    return status;
+}
+
+CUresult simulated_graph_instantiate(CUgraphExec *instance, CUgraph graph, unsigned long long flags)
+{
+    ENTER(NEED_HEALTHY);
+    TRY(object_check(graph, OBJECT_GRAPH));
+    if (flags)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "instantiation flags 0x%llx are not simulated", flags);
+    *instance = create_graph(OBJECT_GRAPH_INSTANCE, &((Graph *)graph)->entries);
+    return CUDA_SUCCESS;
+}
+
+CUresult simulated_graph_launch(CUgraphExec instance, CUstream handle)
+{
+    ENTER(NEED_HEALTHY);
+    Graph *graph = (Graph *)instance;
+    Stream *stream;
+    TRY(stream_find(handle, &stream));
+    TRY(object_check(graph, OBJECT_GRAPH_INSTANCE));
+    if (stream->capture)
+        return capture_fail(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                            "a graph is launched during capture");
+    if (graph->object.context != stream->object.context)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "the graph and the stream are of different contexts");
+    for (Entry *entry = TAILQ_FIRST(&graph->entries); entry; entry = TAILQ_NEXT(entry, link)) {
+        entry->operation->references++;
+        TRY(stream_submit(stream, entry->operation));
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult simulated_graph_destroy(CUgraph graph)
+{
+    ENTER(NEED_INIT);
+    return object_destroy_handle(graph, OBJECT_GRAPH);
+}
+
+CUresult simulated_graph_instance_destroy(CUgraphExec instance)
+{
+    ENTER(NEED_INIT);
+    return object_destroy_handle(instance, OBJECT_GRAPH_INSTANCE);
+}
