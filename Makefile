@@ -1,9 +1,37 @@
+# docs/building.md describes the targets and the variables.
 BUILD ?= build$(if $(SANITIZE),/sanitize)
-CUDA_HOME ?= /usr/local/cuda
+# Where the Python environment and NVIDIA's wheels are installed.
+DOWNLOADS ?= $(BUILD:%/sanitize=%)
 CFLAGS ?= -O2 -g
+JOBS ?= $(shell nproc)
+TESTS ?= tests/unit tests/lit
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= clang-tidy
+
+export PATH := $(abspath $(DOWNLOADS))/venv/bin:$(PATH)
+SETUP = DOWNLOADS='$(DOWNLOADS)' CC='$(CC)' scripts/setup.sh
+MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
+
+.PHONY: all run test unit-test lit-test test-tools lint format gpu-pack gpu-check clean
+.DEFAULT_GOAL := all
+.SECONDARY:
+.DELETE_ON_ERROR:
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
+# Every build starts by looking for its tools and for CUDA. The file changes, and everything with it, only if CUDA does.
+ifneq ($(filter-out clean format gpu-check,$(or $(MAKECMDGOALS),all)),)
+include $(BUILD)/cuda.mk
+.PHONY: always
+$(BUILD)/cuda.mk: always
+	@$(SETUP) build $@
+endif
+
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-COMPILE = $(CC) -std=c11 -D_DEFAULT_SOURCE -D_POSIX_C_SOURCE=200809L -Wall -Wextra -Werror -Wshadow -ffp-contract=off \
-	-pthread -I. -I$(BUILD)/generated -isystem $(CUDA_HOME)/include $(CFLAGS) $(SANITIZERS) -MMD -MP
+LANGUAGE = -std=c11 -D_DEFAULT_SOURCE -D_POSIX_C_SOURCE=200809L -Wall -Wextra -Werror -Wshadow -ffp-contract=off \
+	-pthread -I. -I$(BUILD)/generated $(CUDA_INCLUDES)
+COMPILE = $(CC) $(LANGUAGE) $(CFLAGS) $(SANITIZERS) -MMD -MP
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZERS) $(LDFLAGS)
 LDLIBS := -ljansson -lz -ldl -lm
 
@@ -15,11 +43,6 @@ SCANNERS := $(patsubst %.l,$(BUILD)/generated/%.c,$(shell find $(FOLDERS) -name 
 OBJECTS := $(SOURCES:%.c=$(BUILD)/objects/%.o) $(GRAMMARS:.c=.o) $(SCANNERS:.c=.o)
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/objects/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
-
-.PHONY: all unit-test lit-test clean
-.SECONDARY:
-.DELETE_ON_ERROR:
-MAKEFLAGS += --no-builtin-rules
 
 all: $(BUILD)/libhloc.a $(PROGRAMS)
 
@@ -34,12 +57,14 @@ $(BUILD)/generated/%.c $(BUILD)/generated/%.h: %.l
 $(BUILD)/generated/%.o: $(BUILD)/generated/%.c | $(GRAMMARS) $(SCANNERS)
 	$(COMPILE) -c $< -o $@
 
-$(BUILD)/objects/%.o: %.c | $(GRAMMARS) $(SCANNERS)
+$(BUILD)/objects/%.o: %.c $(BUILD)/cuda.mk | $(GRAMMARS) $(SCANNERS)
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+$(BUILD)/objects/support/library.o: private LANGUAGE += -DHLOC_LIBRARY_PATH='"$(CUDA_LIBRARY_PATH)"'
 # Device code is embedded by the assembler, which the compiler's dependency files do not cover.
 $(BUILD)/objects/backend_cuda/device_library.o: $(wildcard kernels/*.cuh)
+$(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard tests/unit/*.c)): | test-tools
 
 $(BUILD)/libhloc.a: $(OBJECTS)
 	@rm -f $@
@@ -57,13 +82,53 @@ $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libtest.a $(BUILD)/li
 	@mkdir -p $(@D)
 	$(LINK) $^ -lcmocka $(LDLIBS) -o $@
 
-unit-test: $(UNIT_TESTS)
-	@set -e; for test in $^; do $$test; done
+run: all
+	$(BUILD)/bin/hloc compile examples/mlp/model.hlo -o $(BUILD)/mlp.cubin
+	$(BUILD)/bin/hlorun $(BUILD)/mlp.cubin --input=examples/mlp/inputs.npz
 
-# `make lit-test TESTS=tests/lit/AREA` runs some of them.
-TESTS ?= tests/lit
-lit-test: all
-	lit -sv --param build=$(BUILD) $(TESTS)
+RUN_TESTS = python3 scripts/run_tests.py --workers=$(JOBS) --param=build=$(BUILD)
+
+test-tools:
+	@$(SETUP) test
+
+test: all $(UNIT_TESTS) test-tools
+	@$(RUN_TESTS) $(TESTS)
+
+unit-test: $(UNIT_TESTS) test-tools
+	@$(RUN_TESTS) tests/unit
+
+lit-test: all test-tools
+	@$(RUN_TESTS) $(filter-out tests/unit,$(TESTS))
+
+gpu-pack: all $(UNIT_TESTS) test-tools
+	scripts/gpu_pack.sh $(BUILD) $(PROGRAMS) $(UNIT_TESTS)
+
+gpu-check:
+	@scripts/gpu_check.sh $(BUILD) $(TESTS)
+
+C_FILES = $(shell find $(FOLDERS) $(wildcard kernels tests examples bench) -name '*.[ch]' -o -name '*.cuh' | sort)
+TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(wildcard tools/*_main.c tests/unit/*.c))
+.PHONY: lint-tools lint-style
+
+lint-tools:
+	@$(SETUP) lint
+
+lint-style: lint-tools
+	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	ruff check --quiet
+	ruff format --check --quiet
+	mypy
+
+# An object is rebuilt whenever one of its headers changes, so it says when to look again.
+$(BUILD)/tidy/%.ok: $(BUILD)/objects/%.o .clang-tidy | lint-tools
+	@mkdir -p $(@D)
+	@$(CLANG_TIDY) --quiet $*.c -- $(LANGUAGE) >$@ 2>&1 || { cat $@; false; }
+
+lint: lint-style $(TIDY_STAMPS)
+
+format: lint-tools
+	@$(CLANG_FORMAT) -i $(C_FILES)
+	ruff format --quiet
 
 clean:
 	rm -rf $(BUILD)

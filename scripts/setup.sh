@@ -1,0 +1,90 @@
+#!/usr/bin/env bash
+# Installs what a make target lacks, saying what and why. It is quick and silent when nothing is missing.
+#   setup.sh build CUDA_MK    the compiler, libraries and CUDA; writes where CUDA is to CUDA_MK
+#   setup.sh test | lint
+set -euo pipefail
+
+scripts=$(dirname "$0")
+downloads=$(realpath -m "${DOWNLOADS:-build}")
+venv=$downloads/venv
+read -ra compiler <<<"${CC:-cc}"
+
+say() { echo "setup: $*" >&2; }
+fail() { say "error: $*" && exit 1; }
+
+# Targets run in parallel, and neither apt nor pip can.
+take_lock() { mkdir -p "$downloads" && exec 9>"$downloads/setup.lock" && flock 9; }
+
+has_program() { command -v "$1" >/dev/null; }
+has_header() { echo "#include <$1>" | "${compiler[@]}" -E -x c - >/dev/null 2>&1; }
+has_module() { python3 -c "import $1" 2>/dev/null; }
+
+# Reads rows of `KIND NAME PACKAGE PURPOSE`, and installs the package of each NAME that has_KIND does not find.
+need_packages() {
+    local kind name package purpose missing=() as_root=()
+    while read -r kind name package purpose; do
+        if ! "has_$kind" "$name"; then
+            say "$name is missing: installing $package, $purpose"
+            missing+=("$package")
+        fi
+    done
+    ((${#missing[@]})) || return 0
+    has_program apt-get || fail "there is no apt-get here; install your system's equivalent of: ${missing[*]}"
+    if ((EUID)); then
+        has_program sudo || fail "there is no sudo here; as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying the package lists at hand"
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" \
+        >&2 || fail "apt-get could not install ${missing[*]}"
+}
+
+need_venv() {
+    [[ -x $venv/bin/pip ]] && return
+    need_packages <<<"module ensurepip python3-venv to keep Python packages out of the system"
+    say "creating a Python environment in $venv"
+    python3 -m venv --clear "$venv"
+    hash -r
+}
+
+pip_install() { "$venv/bin/python3" -m pip install --quiet --disable-pip-version-check "$@" >&2; }
+
+# The Python on PATH is used as it is if it has the pinned versions.
+need_python() {
+    local requirements=$1 purpose=$2
+    python3 "$scripts/has_requirements.py" "$requirements" 2>/dev/null && return
+    need_venv
+    say "installing the Python packages of $requirements, $purpose"
+    pip_install -r "$requirements" || fail "pip could not install $requirements, which needs Python 3.10 or later"
+}
+
+# shellcheck source=scripts/setup_cuda.sh
+source "$scripts/setup_cuda.sh"
+
+take_lock
+case $1 in
+build)
+    need_packages <<EOF
+program ${compiler[0]} gcc to compile C
+program flex flex to generate the scanners
+program bison bison to generate the parsers
+header stdio.h libc6-dev for the C library's headers
+header zlib.h zlib1g-dev for checksums and .npz files
+header jansson.h libjansson-dev to read and write JSON
+EOF
+    need_cuda "$2"
+    ;;
+test)
+    need_packages <<<"header cmocka.h libcmocka-dev for the unit tests"
+    need_python "$scripts/requirements-test.txt" "to run the tests"
+    ;;
+lint)
+    need_packages <<EOF
+program ${CLANG_FORMAT:-clang-format} clang-format to check the layout of C
+program ${CLANG_TIDY:-clang-tidy} clang-tidy to look for faults in C
+EOF
+    need_python "$scripts/requirements-test.txt" "for their type annotations"
+    need_python "$scripts/requirements-lint.txt" "to check the Python code"
+    ;;
+*) fail "unknown step '$1'" ;;
+esac
