@@ -6,6 +6,7 @@
 
 #include "frontend/common.h"
 #include "frontend/hlo/hlo.h"
+#include "frontend/stablehlo/stablehlo.h"
 #include "support/cursor.h"
 
 typedef enum { LINE_OTHER, LINE_COMPUTATION, LINE_ENTRY, LINE_HLO, LINE_STABLEHLO } LineKind;
@@ -150,9 +151,7 @@ static bool parse_source(Module *module, const Source *source, Diag *diag)
     if (language == LINE_OTHER)
         return diag_error(diag, span, "expected HLO text ('HloModule' or 'ENTRY') or StableHLO text ('module')");
     span.length = (size_t)(find_end(source, text) - text.at);
-    if (language == LINE_STABLEHLO)
-        return diag_error(diag, span, "StableHLO text is not supported");
-    return parse_hlo(module, span, diag);
+    return (language == LINE_STABLEHLO ? parse_stablehlo : parse_hlo)(module, span, diag);
 }
 
 Module *parse_module(const char *name, const char *text, size_t length, Diag *diag)

@@ -1,0 +1,227 @@
+/* The meaning of single terms: types, numbers, lists and dictionaries. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "frontend/stablehlo/reader.h"
+#include "support/element.h"
+
+const Term *resolve_alias(const Reader *reader, const Term *term)
+{
+    for (int step = 0; term && term->kind == TERM_WORD && step < MAX_NESTING; step++) {
+        const Term *meaning = map_get_string(&reader->aliases, term->text);
+        if (!meaning)
+            break;
+        term = meaning;
+    }
+    return term;
+}
+
+const char *term_source(Reader *reader, const Term *term)
+{
+    Location location = term->location;
+    char *text = arena_substring(reader->arena, location_text(location), location.length);
+    for (char *end = text; (end = strpbrk(end, "\r\n"));)
+        *end = ' ';
+    return text;
+}
+
+const Term *find_clause(const Statement *statement, TermKind kind, const char *opener)
+{
+    FOR_EACH_TERM(term, statement->clauses)
+    if (term->kind == kind && !term->key && (!opener || term_is(term, opener)))
+        return term;
+    return NULL;
+}
+
+void dictionary_add(Reader *reader, Dictionary *dictionary, const char *name, const Term *value)
+{
+    if (value)
+        VEC_PUSH(reader->arena, dictionary, (NamedTerm){name, resolve_alias(reader, value)});
+}
+
+static void add_entries(Reader *reader, Dictionary *dictionary, const Term *terms, bool has_units)
+{
+    FOR_EACH_TERM(term, terms)
+    {
+        if (term->key) {
+            dictionary_add(reader, dictionary, term->key->text, term);
+            const Term *value = resolve_alias(reader, term);
+            if (has_prefix(value->text, "#stablehlo.") || has_prefix(value->text, "#mhlo.") || term_is(value, "<") ||
+                term_is(term->key, "window"))
+                FOR_EACH_TERM(member, value->first)
+            dictionary_add(reader, dictionary, member->key ? member->key->text : "", member);
+        } else if (term_is(term, "{") || term_is(term, "<") || term_is(term, "(")) {
+            add_entries(reader, dictionary, term->first, term_is(term, "{"));
+        } else if (has_units && term->kind == TERM_WORD) {
+            dictionary_add(reader, dictionary, term->text, term);
+        }
+    }
+}
+
+void dictionary_add_terms(Reader *reader, Dictionary *dictionary, const Term *terms)
+{
+    add_entries(reader, dictionary, terms, true);
+}
+
+const Term *dictionary_find(const Dictionary *dictionary, const char *name)
+{
+    for (int i = 0; i < dictionary->count; i++)
+        if (!strcmp(dictionary->at[i].name, name))
+            return dictionary->at[i].value;
+    return NULL;
+}
+
+static ElementType read_element_type(Reader *reader, const Term *tensor, const char *text)
+{
+    text += strspn(text, " ");
+    if (has_prefix(text, "!quant."))
+        refuse(reader, tensor->location, "quantised types are not supported; dequantise the model before exporting it");
+    size_t length = has_prefix(text, "complex<") ? strcspn(text, ">") + 1 : strcspn(text, " ,>");
+    const char *name = arena_substring(reader->arena, text, length);
+    for (ElementType type = 0; type < TYPE_COUNT; type++)
+        if (!type_is(type, CLASS_OTHER) && !strcmp(type_table[type].mlir_name, name + has_prefix(name, "si")))
+            return type;
+    if (!strcmp(name, "index"))
+        return TYPE_S64;
+    refuse_element_type(
+        (Location){tensor->location.source, tensor->location.offset + (size_t)(text - tensor->text), length},
+        reader->diag);
+    give_up(reader);
+}
+
+static void append_dimension(Reader *reader, const Term *list, Dims *dims, int64_t value)
+{
+    if (!push_dimension(dims, value, list->location, reader->diag))
+        give_up(reader);
+}
+
+static const Shape *read_tensor(Reader *reader, const Term *term)
+{
+    Dims dims = {0};
+    const char *at = term->text + strlen("tensor<");
+    for (char *end; *(at += strspn(at, " ")) >= '0' && *at <= '9'; at = end + 1) {
+        append_dimension(reader, term, &dims, strtoll(at, &end, 10));
+        if (*(end += strspn(end, " ")) != 'x')
+            refuse(reader, term->location, "expected 'x' after each size in this type");
+    }
+    if ((*at == '?' || *at == '*') && !refuse_dynamic_shape(term->location, reader->diag))
+        give_up(reader);
+    ElementType type = read_element_type(reader, term, at);
+    if (!check_array_size(type, dims, term->location, reader->diag))
+        give_up(reader);
+    return shape_array(reader->module, type, dims);
+}
+
+/* Aliases are not followed inside a tuple, so a shape is never larger than its text. */
+static const Shape *read_plain_type(Reader *reader, const Term *term)
+{
+    if (term->kind == TERM_TENSOR) {
+        void **slot = map_string_slot(&reader->tensors, term->text);
+        if (!*slot)
+            *slot = (void *)read_tensor(reader, term);
+        return *slot;
+    }
+    if (term_is(term, "!stablehlo.token") || term_is(term, "!mhlo.token"))
+        return shape_array(reader->module, TYPE_TOKEN, NO_DIMS);
+    /* An asynchronous op is read as the synchronous one, so its handle is its result. */
+    if (term_is(term, "!mhlo.async_bundle<") && term->first && term->first->next)
+        return read_plain_type(reader, term->first->next);
+    bool is_future = term_is(term, "!stablehlo.future<");
+    if (!is_future && !term_is(term, "tuple<"))
+        refuse(reader, term->location, "expected a tensor, tuple or token type");
+    ShapeList elements = {0};
+    FOR_EACH_TERM(element, term->first)
+    VEC_PUSH(reader->arena, &elements, read_plain_type(reader, element));
+    return is_future && elements.count == 1 ? elements.at[0] : shape_tuple(reader->module, elements.at, elements.count);
+}
+
+const Shape *read_type(Reader *reader, const Term *term)
+{
+    return read_plain_type(reader, resolve_alias(reader, term));
+}
+
+ShapeList read_types(Reader *reader, const Term *terms)
+{
+    ShapeList shapes = {0};
+    FOR_EACH_TERM(term, term_is(terms, "(") ? terms->first : terms)
+    VEC_PUSH(reader->arena, &shapes, read_type(reader, term));
+    return shapes;
+}
+
+int64_t read_integer(Reader *reader, const Term *term)
+{
+    if (term_is(term, "true") || term_is(term, "false"))
+        return term_is(term, "true");
+    char *end = NULL;
+    errno = 0;
+    int64_t value = strtoll(term->text, &end, strchr(term->text, 'x') ? 16 : 10);
+    if (term->kind != TERM_NUMBER || *end || errno)
+        refuse(reader, term->location, "expected an integer of at most 64 bits");
+    return value;
+}
+
+bool read_bool(Reader *reader, const Term *term)
+{
+    if (!term_is(term, "true") && !term_is(term, "false"))
+        refuse(reader, term->location, "expected true or false");
+    return term_is(term, "true");
+}
+
+const char *read_string(Reader *reader, const Term *term)
+{
+    if (term->kind != TERM_STRING && term->kind != TERM_SYMBOL)
+        refuse(reader, term->location, "expected a string");
+    return term->text;
+}
+
+/* The elements of a dense attribute of that rank. */
+static Table read_dense_integers(Reader *reader, const Term *term, int rank)
+{
+    Literal literal = read_literal(reader, term);
+    Dims dims = literal.shape->dims;
+    int64_t count = shape_size(literal.shape);
+    if (!count)
+        return (Table){0};
+    if (!literal.elements || !type_is(literal.shape->type, TYPES_BITS) || dims.count != rank ||
+        count > (literal.is_splat ? INT64_C(2) * MAX_INPUT_RANK : MAX_GROUP_IDS))
+        refuse(reader, term->location, "expected a short %s of integers", rank == 1 ? "list" : "table");
+    int64_t *values = ARENA_ARRAY(reader->arena, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = element_load_integer(literal.shape->type, literal.elements, literal.is_splat ? 0 : i);
+    return (Table){(int)(count / dims.at[rank - 1]), (int)dims.at[rank - 1], values};
+}
+
+Dims read_dims(Reader *reader, const Term *term)
+{
+    Dims dims = {0};
+    if (term->kind == TERM_DENSE) {
+        Table row = read_dense_integers(reader, term, 1);
+        for (int i = 0; i < row.columns; i++)
+            append_dimension(reader, term, &dims, row.at[i]);
+    } else if (term_is(term, "[") || term_is(term, "array<")) {
+        FOR_EACH_TERM(entry, term->first)
+        append_dimension(reader, term, &dims, read_integer(reader, entry));
+    } else {
+        refuse(reader, term->location, "expected a list of integers");
+    }
+    return dims;
+}
+
+Table read_table(Reader *reader, const Term *term)
+{
+    if (!term_is(term, "["))
+        return read_dense_integers(reader, term, 2);
+    VEC(int64_t) values = {0};
+    Table table = {0};
+    FOR_EACH_TERM(row, term->first)
+    {
+        Dims entries = read_dims(reader, row);
+        if (table.rows++ && entries.count != table.columns)
+            refuse(reader, row->location, "the rows of a table must have one length");
+        table.columns = entries.count;
+        for (int i = 0; i < entries.count; i++)
+            VEC_PUSH(reader->arena, &values, entries.at[i]);
+    }
+    table.at = values.at;
+    return table;
+}
