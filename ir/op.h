@@ -11,6 +11,7 @@ enum {
     TYPES_FLOAT = CLASS_FLOAT,
     TYPES_INEXACT = CLASS_FLOAT | CLASS_COMPLEX,
     TYPES_REAL = TYPES_INTEGER | CLASS_FLOAT,
+    TYPES_ORDERED = CLASS_PRED | TYPES_REAL,
     TYPES_NUMBER = TYPES_REAL | CLASS_COMPLEX,
     TYPES_ARRAY = CLASS_PRED | TYPES_NUMBER,
     TYPES_ANY = TYPES_ARRAY | CLASS_OTHER,
@@ -117,7 +118,7 @@ enum {
     X(SCATTER,                  "scatter",                  ONE_OR_MORE, TYPES_ARRAY,   scatter,          0) \
     X(SELECT_AND_SCATTER,       "select-and-scatter",       3,           TYPES_ARRAY,   select_scatter,   0) \
     X(SORT,                     "sort",                     ONE_OR_MORE, TYPES_ARRAY,   sort,             0) \
-    X(TOPK,                     "topk",                     1,           TYPES_REAL,    topk,             0) \
+    X(TOPK,                     "topk",                     1,           TYPES_ORDERED, topk,             0) \
     X(BATCH_NORM_INFERENCE,     "batch-norm-inference",     5,           TYPES_FLOAT,   batch_norm,       0) \
     X(BATCH_NORM_TRAINING,      "batch-norm-training",      3,           TYPES_FLOAT,   batch_norm,       0) \
     X(BATCH_NORM_GRAD,          "batch-norm-grad",          5,           TYPES_FLOAT,   batch_norm,       0) \
