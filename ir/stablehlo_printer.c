@@ -1,4 +1,5 @@
-/* Each instruction stands for the list of its leaves, so tuples, copies and the ends of asynchronous ops print nothing. */
+/* Each instruction stands for the list of its leaves, so tuples, copies and the ends of asynchronous ops print nothing.
+ */
 #include "ir/stablehlo_printer.h"
 
 #include <ctype.h>
@@ -100,8 +101,8 @@ static Values define(Printer *p, const Shape *shape)
     p->next_value += results.count > 0;
     start_line(p, "");
     for (int i = 0; i < results.count; i++)
-        results.at[i].name = results.count == 1 ? arena_format(p->arena, "%%%d", number)
-                                                : arena_format(p->arena, "%%%d#%d", number, i);
+        results.at[i].name =
+            results.count == 1 ? arena_format(p->arena, "%%%d", number) : arena_format(p->arena, "%%%d#%d", number, i);
     if (results.count == 1)
         writer_format(p->out, "%%%d = ", number);
     else if (results.count)
@@ -171,7 +172,8 @@ static Values print_call(Printer *p, Computation *callee, Values operands, const
     Values results = define(p, callee->root->shape);
     print_names(p, arena_format(p->arena, "func.call @%s(", function_name(p, callee)), operands, ")");
     if (instr)
-        write_mlir_annotations(&entries, instr->annotations, instr->op == OP_ASYNC_START ? NULL : flat_origin(p, instr));
+        write_mlir_annotations(&entries, instr->annotations,
+                               instr->op == OP_ASYNC_START ? NULL : flat_origin(p, instr));
     print_dictionary(p, &entries);
     print_types(p, " : (", operands, ")");
     print_result_types(p, results);
@@ -212,7 +214,8 @@ static void print_region(Printer *p, const Instr *instr, int position, const Val
     if (!is_branch) {
         start_line(p, "^bb0(");
         for (int i = 0; i < arguments.count; i++)
-            print_types(p, arena_format(p->arena, "%s%s: ", i ? ", " : "", arguments.at[i].name), part_of(arguments, i, 1), "");
+            print_types(p, arena_format(p->arena, "%s%s: ", i ? ", " : "", arguments.at[i].name),
+                        part_of(arguments, i, 1), "");
         writer_string(p->out, "):");
     }
     p->depth++;
@@ -286,7 +289,8 @@ static Values print_op(Printer *p, const Instr *instr, const Values *operands, V
         write_all_to_all(p, &entries, instr);
     } else if (instr->op == OP_RNG) {
         const Dims *dims = &instr->shape->dims;
-        append(p, &flat, print_constant(p, shape_array(p->module, TYPE_S64, DIMS(dims->count)), dims->at, &(Writer){0}));
+        append(p, &flat,
+               print_constant(p, shape_array(p->module, TYPE_S64, DIMS(dims->count)), dims->at, &(Writer){0}));
     } else if (instr->op == OP_CONDITIONAL) {
         flat = operands[0];
         name = instr_type(instr->operands[0]) == TYPE_PRED ? "stablehlo.if" : name;
@@ -431,8 +435,14 @@ static void print_header(Printer *p)
 bool print_stablehlo(Module *module, Writer *writer, Diag *diag)
 {
     Arena arena = {0};
-    Printer p = {module, &arena, writer, diag, .depth = 1, .callers = ARENA_ARRAY(&arena, int, module->id_limit),
-                 .names = ARENA_ARRAY(&arena, const char *, module->id_limit), .taken_names = {.arena = &arena},
+    Printer p = {module,
+                 &arena,
+                 writer,
+                 diag,
+                 .depth = 1,
+                 .callers = ARENA_ARRAY(&arena, int, module->id_limit),
+                 .names = ARENA_ARRAY(&arena, const char *, module->id_limit),
+                 .taken_names = {.arena = &arena},
                  .leaf_starts = {.arena = &arena}};
     ComputationList computations = module_computations(module, &arena);
     for (int i = 0; i < computations.count; i++)

@@ -305,7 +305,10 @@ static void write_value(Writer *out, const StablehloAttribute *row, const Attrib
         write_enum(out, ", ", row->spelling, (int)fields->precision[1]);
         writer_string(out, "]");
         break;
-    case FORM_TABLE: write_table(out, fields->groups.rows ? fields->groups : (Table){0, 2 * (row->op == OP_COLLECTIVE_PERMUTE), NULL}); break;
+    case FORM_TABLE:
+        write_table(out,
+                    fields->groups.rows ? fields->groups : (Table){0, 2 * (row->op == OP_COLLECTIVE_PERMUTE), NULL});
+        break;
     case FORM_PADDING: write_padding(out, field); break;
     case FORM_CHANNEL: writer_format(out, "#stablehlo.channel_handle<handle = %" PRId64 ", type = 1>", *number); break;
     case FORM_ALGORITHM: write_algorithm(out, find_algorithm(fields->algorithm)); break;

@@ -4,11 +4,10 @@
 
 #include "api/platform.h"
 #include "ir/hlo_printer.h"
+#include "ir/stablehlo_printer.h"
 #include "runtime/cubin.h"
 #include "tools/stats.h"
 #include "tools/tool.h"
-
-bool print_stablehlo(Module *module, Writer *writer, Diag *diag);
 
 static bool check_module(const Flags *flags, Diag *diag)
 {

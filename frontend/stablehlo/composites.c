@@ -70,7 +70,7 @@ static Instr *broadcast_trailing(Site *site, Instr *x)
     return broadcast_in_dim(site, x, dims, dims_range(dims.count - instr_rank(x), instr_rank(x)));
 }
 
-Instr *lower_broadcast(Site *site)
+Instr *lower_leading_broadcast(Site *site)
 {
     require_operands(site, 1);
     const Term *keyword = find_attribute(site, "sizes");
@@ -99,7 +99,7 @@ Instr *lower_implicit_broadcast(Site *site)
     return lower_as(site, name);
 }
 
-Instr *lower_dot(Site *site)
+Instr *lower_plain_dot(Site *site)
 {
     site->fields.contracting_dims[0] = DIMS(instr_rank(array_operand(site, 0)) - 1);
     site->fields.contracting_dims[1] = DIMS(0);

@@ -151,8 +151,8 @@ Instr *broadcast_in_dim(Site *site, Instr *x, Dims dims, Dims dimensions);
 Lowering lower_direct;
 
 /* composites.c: ops that HLO spells as several, or with other attributes */
-Lowering lower_all_to_all, lower_broadcast, lower_cross_replica_sum, lower_dot, lower_dynamic, lower_einsum,
-    lower_implicit_broadcast, lower_index_select, lower_bitcast, lower_approximate_top_k;
+Lowering lower_all_to_all, lower_leading_broadcast, lower_cross_replica_sum, lower_plain_dot, lower_dynamic,
+    lower_einsum, lower_implicit_broadcast, lower_index_select, lower_bitcast, lower_approximate_top_k;
 
 /* custom_calls.c */
 Lowering lower_custom_call, lower_check, lower_manual_computation, lower_sharding_constraint;
