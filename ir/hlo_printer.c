@@ -115,7 +115,7 @@ static void print_float(Writer *out, ElementType type, const void *data, int64_t
     writer_string(out, text);
 }
 
-static void print_element(Writer *out, ElementType type, const void *data, int64_t index)
+void print_hlo_element(Writer *out, ElementType type, const void *data, int64_t index)
 {
     if (type_is(type, CLASS_COMPLEX)) {
         for (int part = 0; part < 2; part++) {
@@ -137,7 +137,7 @@ static void print_element(Writer *out, ElementType type, const void *data, int64
 static void print_elements(Writer *out, const Instr *constant, int dimension, int64_t *index)
 {
     if (dimension == instr_rank(constant)) {
-        print_element(out, instr_type(constant), constant->literal, (*index)++);
+        print_hlo_element(out, instr_type(constant), constant->literal, (*index)++);
         return;
     }
     writer_string(out, "{");

@@ -1,11 +1,11 @@
 #include "tools/values.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/hlo_printer.h"
 #include "support/element.h"
 #include "tools/npz.h"
 
@@ -101,36 +101,18 @@ void values_randomize(Arrays arrays, void *const *data, uint64_t seed)
     }
 }
 
-static const char *float_text(Arena *arena, ElementType type, double value)
-{
-    if (isnan(value))
-        return "nan";
-    char text[32];
-    int digits = value == floor(value) && fabs(value) < 1e6 ? FLT_DIG : 1;
-    for (double stored;; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, value);
-        element_store_double(type, &stored, 0, strtod(text, NULL));
-        if (element_load_double(type, &stored, 0) == value)
-            break;
-    }
-    return arena_string(arena, text);
-}
-
+/* A NaN loses its sign and payload, which differ between platforms and mean nothing. */
 const char *element_text(Arena *arena, ElementType type, const void *data, int64_t index)
 {
     _Alignas(16) char element[16];
     memcpy(element, (const char *)data + index * type_bytes(type), (size_t)type_bytes(type));
     ElementType part = type_real_part(type);
-    if (type == TYPE_PRED)
-        return *element ? "true" : "false";
-    if (type_is(type, CLASS_SIGNED))
-        return arena_format(arena, "%" PRId64, element_load_integer(type, element, 0));
-    if (type_is(type, CLASS_UNSIGNED))
-        return arena_format(arena, "%" PRIu64, element_load_bits(type, element, 0));
-    const char *first = float_text(arena, part, element_load_double(part, element, 0));
-    return part == type
-               ? first
-               : arena_format(arena, "(%s, %s)", first, float_text(arena, part, element_load_double(part, element, 1)));
+    for (int i = 0; i < type_bytes(type) / type_bytes(part); i++)
+        if (isnan(element_load_double(part, element, i)))
+            element_store_double(part, element, i, NAN);
+    Writer text = {.arena = arena};
+    print_hlo_element(&text, type, element, 0);
+    return writer_text(&text);
 }
 
 static void print_element(FILE *stream, const Array *array, const void *data, int64_t index)

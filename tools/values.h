@@ -26,7 +26,7 @@ void **values_allocate(Arrays arrays, Arena *arena, Diag *diag);
 /* Floats are uniform in [-1, 1), and integers in [0, 8) so that they can serve as indices and trip counts. */
 void values_randomize(Arrays arrays, void *const *data, uint64_t seed);
 
-/* The shortest text that reads back as the same element. */
+/* An element as HLO spells it. The data needs no alignment. */
 const char *element_text(Arena *arena, ElementType type, const void *data, int64_t index);
 /* A line for each array, named `prefix`_0 and so on. A large one is summarised unless `in_full`. */
 void values_print(FILE *stream, const char *prefix, Arrays arrays, const void *const *data, bool in_full);
