@@ -12,5 +12,8 @@ bool interpret_computation(const Computation *computation, const void *const *ar
                            Diag *diag);
 /* Evaluates one instruction on the given operands, as constant folding does. */
 bool interpret_instr(const Instr *instr, const void *const *operands, void *const *results, Diag *diag);
+/* Runs the entry on `device_count` devices, numbered as in ir/collective.h, each with its own leaves. */
+bool interpret_devices(const Module *module, int device_count, const void *const *const *arguments,
+                       void *const *const *results, Diag *diag);
 
 #endif

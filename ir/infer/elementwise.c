@@ -1,10 +1,17 @@
 /* Shape rules of ops that make values or work element by element. */
 #include "ir/infer/rules.h"
+#include "support/check.h"
 
 bool infer_declared(Inference *in)
 {
     if (in->instr->op == OP_CUSTOM_CALL && !in->attributes->target)
         return refuse(in, "needs a custom_call_target");
+    if (in->instr->op == OP_CUSTOM_CALL && is_check_target(in->attributes->target)) {
+        if (in->instr->operand_count != 2 || !shape_is_array(operand_shape(in, 0)))
+            return refuse(in, "%s needs two arrays as operands", in->attributes->target);
+        if (!need_same_shape(in, 0, 1))
+            return false;
+    }
     return yield_shape(in, in->instr->shape);
 }
 
