@@ -126,6 +126,15 @@ static u32 dot_bytes(const Instruction *in, u32 a, u32 b, u32 sum)
     return sum;
 }
 
+/* The halves of `a` times the lower or the upper two bytes of `b`. */
+static u32 dot_halves(const Instruction *in, u32 a, u32 b, u32 sum)
+{
+    b >>= 16 * in->variant;
+    for (int i = 0; i < 2; i++, a >>= 16, b >>= 8)
+        sum += (u32)((is_signed(in->type) ? (int16_t)a : (u16)a) * (is_signed(in->source_type) ? (int8_t)b : (u8)b));
+    return sum;
+}
+
 INLINE u32 funnel_shift(u32 low, u32 high, u32 count, bool left, bool clamp)
 {
     u32 amount = count & 31;
@@ -157,6 +166,7 @@ LANEWISE(top_bit, u32, u32, find_top_bit(in, get_typed(in->type, first, lane)))
 FAST_LANEWISE(permute, u32, u32, permute_byte(a, b, c) | permute_byte(a, b, c >> 4) << 8 |
                                  permute_byte(a, b, c >> 8) << 16 | permute_byte(a, b, c >> 12) << 24)
 LANEWISE(look_up, u32, u32, look_up_bits(a, b, c, fourth[lane]))
+LANEWISE(dot_2, u32, u32, dot_halves(in, a, b, c))
 LANEWISE(dot_4, u32, u32, dot_bytes(in, a, b, c))
 FAST_LANEWISE(funnel_left, u32, u32, funnel_shift(a, b, c, true, in->variant))
 FAST_LANEWISE(funnel_right, u32, u32, funnel_shift(a, b, c, false, in->variant))
@@ -230,6 +240,7 @@ const Form integer_forms[] = {
     {"bfind ?=-|shiftamt s32|u32|s64|u64", "Ut", .compute = top_bit},
     {"prmt b32", "Tttt", .compute = permute},
     {"lop3 b32", "Ttttt", .compute = look_up},
+    {"dp2a =lo|hi u32|s32 u32|s32", "Tttt", .compute = dot_2},
     {"dp4a u32|s32 u32|s32", "Tttt", .compute = dot_4},
     {"shf l =wrap|clamp b32", "Tttt", .compute = funnel_left},
     {"shf r =wrap|clamp b32", "Tttt", .compute = funnel_right},
