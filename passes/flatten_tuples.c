@@ -1,5 +1,7 @@
 /* Gives tuples the one form that IR_TUPLES_FLAT describes. Each computation is copied while its tuples are followed
  * symbolically, and real ones are built only where control flow or a root needs them. */
+#include <assert.h>
+
 #include "ir/builder.h"
 #include "ir/origin.h"
 #include "passes/pass.h"
@@ -45,8 +47,10 @@ static InstrList arrays_of(Flattener *f, Value value)
 /* A value of that shape, made of the arrays from `*next` on. */
 static Value assemble(Flattener *f, const Shape *shape, Instr *const *arrays, int *next)
 {
-    if (shape_is_array(shape))
+    if (shape_is_array(shape)) {
+        assert(arrays);
         return (Value){.instr = arrays[(*next)++]};
+    }
     Value value = {.count = shape->element_count, .elements = ARENA_ARRAY(f->scratch, Value, shape->element_count)};
     for (int i = 0; i < value.count; i++)
         value.elements[i] = assemble(f, shape->elements[i], arrays, next);

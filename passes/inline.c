@@ -90,13 +90,12 @@ static Instr *copy_instr(Inliner *inliner, Builder *b, const Instr *instr, Instr
 static Instr *copy_body(Inliner *inliner, Builder *b, const Computation *callee, Instr *const *arguments)
 {
     Instr **copies = ARENA_ARRAY(inliner->scratch, Instr *, callee->id_limit);
-    InstrList operands = {0};
     FOR_EACH_INSTR(instr, callee) {
-        operands.count = 0;
+        Instr **operands = ARENA_ARRAY(inliner->scratch, Instr *, instr->operand_count);
         for (int i = 0; i < instr->operand_count; i++)
-            VEC_PUSH(inliner->scratch, &operands, copies[instr->operands[i]->id]);
-        copies[instr->id] = instr->op == OP_PARAMETER ? arguments[instr->attributes->index]
-                                                      : copy_instr(inliner, b, instr, operands.at);
+            operands[i] = copies[instr->operands[i]->id];
+        copies[instr->id] =
+            instr->op == OP_PARAMETER ? arguments[instr->attributes->index] : copy_instr(inliner, b, instr, operands);
     }
     return copies[callee->root->id];
 }
@@ -106,8 +105,10 @@ static Computation *copy_computation(Inliner *inliner, const Computation *comput
     Computation *copy = computation_create(computation->module, computation->name);
     Builder b = builder_for(copy, NULL);
     copy->location = computation->location;
-    for (int i = 0; i < computation->parameters.count; i++)
-        VEC_PUSH(&copy->module->arena, &copy->parameters, build_clone(&b, computation->parameters.at[i], NULL));
+    copy->parameters.count = copy->parameters.capacity = computation->parameters.count;
+    copy->parameters.at = ARENA_ARRAY(&copy->module->arena, Instr *, copy->parameters.count);
+    for (int i = 0; i < copy->parameters.count; i++)
+        copy->parameters.at[i] = build_clone(&b, computation->parameters.at[i], NULL);
     copy->root = copy_body(inliner, &b, computation, copy->parameters.at);
     computation_remove_dead(copy);
     return copy;

@@ -165,9 +165,9 @@ static Instr *fold_transpose_into_dot(Builder *b, Instr *dot)
     return NULL;
 }
 
-static Instr *rebuild_elementwise(Builder *b, const Instr *instr, Instr *const *operands)
+static Instr *rebuild_elementwise(Builder *b, const Instr *instr, Instr *const *operands, Dims sizes)
 {
-    const Shape *shape = shape_array(builder_module(b), instr_type(instr), operands[0]->shape->dims);
+    const Shape *shape = shape_array(builder_module(b), instr_type(instr), sizes);
     return build(b, instr->op, shape, operands, instr->operand_count, instr->attributes);
 }
 
@@ -185,13 +185,14 @@ static Instr *compute_before_broadcast(Builder *b, Instr *instr)
     if (kept.count == instr_rank(instr))
         return NULL;
     kept = dims_sorted(kept);
+    Dims sizes = dims_select(instr->shape->dims, kept);
     Instr *operands[MAX_ELEMENTWISE_OPERANDS] = {0};
     for (int i = 0; i < instr->operand_count; i++) {
         for (int j = 0; j < varying[i].count; j++)
             varying[i].at[j] = dims_find(kept, varying[i].at[j]);
-        operands[i] = rebroadcast(b, instr->operands[i], dims_select(instr->shape->dims, kept), varying[i]);
+        operands[i] = rebroadcast(b, instr->operands[i], sizes, varying[i]);
     }
-    return build_broadcast(b, rebuild_elementwise(b, instr, operands), instr->shape->dims, kept);
+    return build_broadcast(b, rebuild_elementwise(b, instr, operands, sizes), instr->shape->dims, kept);
 }
 
 static bool is_only_user(const Instr *user, const Instr *x)
@@ -211,7 +212,8 @@ static Instr *compute_before_transpose(Builder *b, Instr *instr)
             ended = instr->operands[i];
     if (!ended)
         return NULL;
-    Dims permutation = ended->attributes->dimensions, varying[MAX_ELEMENTWISE_OPERANDS];
+    Dims permutation = ended->attributes->dimensions, sizes = ended->operands[0]->shape->dims;
+    Dims varying[MAX_ELEMENTWISE_OPERANDS];
     for (int i = 0; i < instr->operand_count; i++) {
         const Instr *x = instr->operands[i];
         if (x->op == OP_TRANSPOSE && x->attributes == ended->attributes)
@@ -222,10 +224,9 @@ static Instr *compute_before_transpose(Builder *b, Instr *instr)
     Instr *operands[MAX_ELEMENTWISE_OPERANDS] = {0};
     for (int i = 0; i < instr->operand_count; i++) {
         Instr *x = instr->operands[i];
-        operands[i] =
-            x->op == OP_TRANSPOSE ? x->operands[0] : rebroadcast(b, x, ended->operands[0]->shape->dims, varying[i]);
+        operands[i] = x->op == OP_TRANSPOSE ? x->operands[0] : rebroadcast(b, x, sizes, varying[i]);
     }
-    return build_transpose(b, rebuild_elementwise(b, instr, operands), permutation);
+    return build_transpose(b, rebuild_elementwise(b, instr, operands, sizes), permutation);
 }
 
 const Rule movement_rules[] = {
