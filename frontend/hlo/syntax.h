@@ -114,6 +114,10 @@ void syntax_operand(HloParser *parser, Location name, const Shape *shape);
 void syntax_attribute(HloParser *parser, Location name, Location value);
 void syntax_instruction(HloParser *parser, bool is_root, Location name, ShapeSyntax shape, Location opcode);
 
+/* composites.c */
+bool find_stand_in(Location opcode, Op *op);
+bool rebuild_composites(HloParser *parser);
+
 /* literal.c: a constant, or a tuple of them, from text in parentheses. NULL on an error. */
 Instr *read_constant(HloParser *parser, const Shape *shape, Location literal, Location location);
 

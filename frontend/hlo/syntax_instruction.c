@@ -29,7 +29,7 @@ static bool refuse_op(HloParser *parser, Location opcode)
         return refuse_host_transfer(opcode, parser->diag);
     if (is_one_of(opcode, "dynamic-reshape set-dimension-size"))
         return refuse_dynamic_shape(opcode, parser->diag);
-    if (is_one_of(opcode, "domain ragged-all-to-all ragged-dot rng-get-and-update-state scaled-dot scan "
+    if (is_one_of(opcode, "domain ragged-all-to-all rng-get-and-update-state scaled-dot scan "
                           "stochastic-convert"))
         return diag_error(parser->diag, opcode, "the op '%.*s' is not supported; write it with other ops",
                           QUOTE(opcode));
@@ -50,7 +50,7 @@ static bool refuse_op(HloParser *parser, Location opcode)
 static bool find_op(HloParser *parser, Location opcode, Op *op, Op *wrapped)
 {
     *wrapped = OP_COUNT;
-    if (op_from_name(location_text(opcode), opcode.length, op))
+    if (op_from_name(location_text(opcode), opcode.length, op) || find_stand_in(opcode, op))
         return true;
     for (*op = OP_ASYNC_START; *op <= OP_ASYNC_DONE; ++*op) {
         const char *suffix = strchr(op_name(*op), '-');

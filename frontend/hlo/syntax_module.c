@@ -179,7 +179,7 @@ void syntax_close_computation(HloParser *parser, const Shape *result)
         return;
     if (!computation->root)
         computation->root = computation->last;
-    if (resolve_operands(parser) && number_parameters(parser))
+    if (resolve_operands(parser) && rebuild_composites(parser) && number_parameters(parser))
         check_shape(parser, computation->root->location, "the computation's signature", result, computation->root);
 }
 

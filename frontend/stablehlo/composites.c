@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "frontend/stablehlo/reader.h"
+#include "ir/ragged_dot.h"
 #include "support/element.h"
 
 static int read_dimension(const Site *site, const char *name, int rank)
@@ -294,4 +295,19 @@ Instr *lower_approximate_top_k(Site *site)
     for (int i = 0; i < count; i++)
         site->operands.at[i] = build_slice_in(b, build_output(b, sort, i), dimension, 0, kept);
     return build_outputs(b, site->operands.at, count);
+}
+
+Instr *lower_ragged_dot(Site *site)
+{
+    Reader *reader = site->reader;
+    require_operands(site, 3);
+    dictionary_add_terms(reader, &site->attributes, require_attribute(site, "ragged_dot_dimension_numbers")->first);
+    read_fields(site);
+    const Term *group = find_attribute(site, "rhs_group_dimensions");
+    Instr *dot = build_ragged_dot(site->builder, site->shape, site->operands.at, &site->fields,
+                                  read_dims(reader, require_attribute(site, "lhs_ragged_dimensions")),
+                                  group ? read_dims(reader, group) : NO_DIMS);
+    if (!dot)
+        refuse_site(site, "needs " RAGGED_DOT_NEEDS);
+    return dot;
 }

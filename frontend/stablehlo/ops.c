@@ -260,6 +260,7 @@ static const OpRow op_rows[] = {
     {"create_token",             .lower = lower_direct,              OP_AFTER_ALL},
     {"optimization_barrier",     .lower = lower_barrier},
     {"bitcast",                  .lower = lower_bitcast},
+    {"ragged_dot",               .lower = lower_ragged_dot,          OP_DOT},
     {"dot",                      .lower = lower_plain_dot,                 OP_DOT},
     {"einsum",                   .lower = lower_einsum,              OP_DOT},
     {"unary_einsum",             .lower = lower_einsum,              OP_DOT},

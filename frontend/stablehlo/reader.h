@@ -152,7 +152,8 @@ Lowering lower_direct;
 
 /* composites.c: ops that HLO spells as several, or with other attributes */
 Lowering lower_all_to_all, lower_leading_broadcast, lower_cross_replica_sum, lower_plain_dot, lower_dynamic,
-    lower_einsum, lower_implicit_broadcast, lower_index_select, lower_bitcast, lower_approximate_top_k;
+    lower_einsum, lower_implicit_broadcast, lower_index_select, lower_bitcast, lower_approximate_top_k,
+    lower_ragged_dot;
 
 /* custom_calls.c */
 Lowering lower_custom_call, lower_check, lower_manual_computation, lower_sharding_constraint;

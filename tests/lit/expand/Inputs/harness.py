@@ -89,4 +89,5 @@ class Cases:
                 if bad.any():
                     given = [x[bad][:3] for x in operands if x.shape == want.shape]
                     failures.append(f"{hlo_shape(want)} {op} {attributes}: {given} gave {got[bad][:3]}, not {want[bad][:3]}")
-        sys.exit("\n".join(failures) or None)
+        if failures:
+            sys.exit("\n".join(failures))
