@@ -109,6 +109,11 @@ bool refuse_host_transfer(Location op, Diag *diag)
                       QUOTE(op));
 }
 
+bool refuse_nesting(Location tuple, Diag *diag)
+{
+    return diag_error(diag, tuple, "tuples may nest at most %d deep", MAX_NESTING);
+}
+
 int edit_distance(Location token, const char *name)
 {
     enum { LONGEST = 64 };

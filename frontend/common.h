@@ -29,6 +29,7 @@ bool check_array_size(ElementType type, Dims dims, Location location, Diag *diag
 bool refuse_dynamic_shape(Location what, Diag *diag);
 bool refuse_element_type(Location name, Diag *diag);
 bool refuse_host_transfer(Location op, Diag *diag);
+bool refuse_nesting(Location tuple, Diag *diag);
 
 /* The number of single-character edits between a token and a name, or a large number if either is long. */
 int edit_distance(Location token, const char *name);

@@ -90,10 +90,12 @@ constant{space}*"(" { KEEP(strlen("constant")); BEGIN(IN_LITERAL); return HLO_NA
 [0-9]+              { return HLO_INTEGER; }
 "?"|"<="[0-9]*      { return HLO_DYNAMIC; }
 "{"[ \t]*([0-9:]([^{}\n]|"{"[^{}\n]*"}")*)?"}" { return HLO_LAYOUT; }
-[(\[]               {
+"["                 { parser->depth++; return '['; }
+"("                 {
+                        /* A list of operands or parameters is one more level around a shape. */
                         if (++parser->depth > MAX_NESTING + 1)
-                            FAIL(*yylloc, "tuples may nest at most %d deep", MAX_NESTING);
-                        return yytext[0];
+                            return refuse_nesting(*yylloc, parser->diag), HLO_HLO_YYerror;
+                        return '(';
                     }
 [)\]]               { parser->depth--; return yytext[0]; }
 ","                 { BEGIN(parser->depth ? INITIAL : ATTRIBUTE_NAME); return ','; }

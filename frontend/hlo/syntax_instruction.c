@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "frontend/hlo/syntax.h"
+#include "support/integer.h"
 
 void syntax_operand(HloParser *parser, Location name, const Shape *shape)
 {
@@ -138,6 +139,14 @@ static bool define(HloParser *parser, Instr *instr, bool is_root, Location name)
     return true;
 }
 
+static int nesting_of(const Shape *shape)
+{
+    int64_t deepest = 0;
+    for (int i = 0; i < shape->element_count; i++)
+        deepest = max_of(deepest, nesting_of(shape->elements[i]));
+    return (int)deepest + shape_is_tuple(shape);
+}
+
 static bool add_instruction(HloParser *parser, bool is_root, Location name, ShapeSyntax shape, Location opcode)
 {
     Op op, wrapped;
@@ -146,6 +155,8 @@ static bool add_instruction(HloParser *parser, bool is_root, Location name, Shap
     if (!shape.shape)
         return diag_error(parser->diag, opcode, "the result's shape must come before the op, as in f32[2,3] %s(...)",
                           op_name(op));
+    if (nesting_of(shape.shape) > MAX_NESTING)
+        return refuse_nesting(opcode, parser->diag);
     Instr *instr = create_instr(parser, op, shape.shape, opcode);
     if (!instr)
         return false;
