@@ -141,7 +141,7 @@ static void instructions_round_trip(void **state)
     }
 }
 
-/* Ops that a person may write, cut short or with a byte missing, give a module or an error, never a crash. */
+/* Text that is cut short or with a byte missing gives a module or an error, never a crash. */
 static void damaged_text_is_refused_or_read(void **state)
 {
     for (int i = 0; i < COUNT_OF(instructions); i++) {
