@@ -11,7 +11,7 @@
 #include "support/element.h"
 #include "tests/unit/snapshot.h"
 
-enum { MODULE_COUNT = 3000, MAX_ELEMENTS = 200, MAX_TEST_RANK = 4, MAX_DEPTH = 2 };
+enum { MODULE_COUNT = 2000, MAX_ELEMENTS = 200, MAX_TEST_RANK = 4, MAX_DEPTH = 2 };
 
 typedef struct {
     Builder b;
@@ -364,10 +364,10 @@ static Module *random_module(uint64_t seed)
         ElementType type = pick_type(&g);
         add(&g, build_parameter(&g.b, random_layout(&g, type, i ? pick_sizes(&g) : NO_DIMS)));
     }
-    Instr *results[3];
+    Instr *results[6];
     for (int i = 0; i < COUNT_OF(results); i++) {
         add(&g, array_like(&g, g.pool.at[pick(&g, g.pool.count)]));
-        grow(&g, 5);
+        grow(&g, 1 + i);
         results[i] = g.pool.at[g.pool.count - 1];
     }
     module->entry->root = build_tuple(&g.b, results, COUNT_OF(results));

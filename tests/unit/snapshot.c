@@ -17,8 +17,8 @@ int snapshot_random(uint64_t *state, int limit)
 
 double snapshot_random_value(uint64_t *state)
 {
-    static const double special[] = {0, -0.0, 1, -1, 2, 0.5, 3, INFINITY, -INFINITY, NAN};
-    if (snapshot_random(state, 8) == 0)
+    static const double special[] = {0, -0.0, -0.0, 1, -1, 2, 0.5, 3, INFINITY, -INFINITY, NAN};
+    if (snapshot_random(state, 3) == 0)
         return special[snapshot_random(state, COUNT_OF(special))];
     return (snapshot_random(state, 2001) - 1000) / 77.0;
 }
