@@ -105,8 +105,9 @@ static bool optimize(const Flags *flags, Module *module, Writer *text, Diag *dia
 
 static bool translate(const Flags *flags, Module *module, Writer *text, Diag *diag)
 {
+    /* StableHLO cannot hold all the attributes of the library calls in XLA's dumps. */
     if (flags->language == LANGUAGE_STABLEHLO)
-        return print_stablehlo(module, text, diag);
+        return run_passes(module, "read-dumps", &(CompileOptions){0}, diag) && print_stablehlo(module, text, diag);
     print_hlo(module, text);
     return true;
 }

@@ -140,7 +140,7 @@ static Instr *sum_unshared(Site *site, Instr *x, Dims *letters, Dims other, Dims
 static Instr *contract(Site *site, Dims letters[2], Dims result)
 {
     Attributes *fields = &site->fields;
-    Dims batch = {0}, own = {0};
+    Dims own = {0};
     for (int side = 0; side < 2; side++)
         for (int i = 0; i < letters[side].count; i++) {
             int64_t letter = letters[side].at[i];
@@ -153,8 +153,7 @@ static Instr *contract(Site *site, Dims letters[2], Dims result)
                 dims_push(&pair[1], twin);
             }
         }
-    batch = dims_select(letters[0], fields->batch_dims[0]);
-    letters[0] = dims_join(batch, own);
+    letters[0] = dims_join(dims_select(letters[0], fields->batch_dims[0]), own);
     return build_dot(site->builder, site->operands.at[0], site->operands.at[1], site->shape->type, fields);
 }
 
@@ -197,7 +196,6 @@ Instr *lower_index_select(Site *site)
     return build_site(site);
 }
 
-/* Copies of the tensor and the result get the layouts that give the bitcast its meaning. */
 static const Shape *with_named_layout(const Site *site, const Shape *shape, const char *name)
 {
     const Term *term = find_attribute(site, name);
@@ -209,6 +207,7 @@ static const Shape *with_named_layout(const Site *site, const Shape *shape, cons
     return shape_with_layout(site->reader->module, shape->type, shape->dims, layout);
 }
 
+/* Copies give the operand and the result the layouts that give the bitcast its meaning. */
 Instr *lower_bitcast(Site *site)
 {
     require_operands(site, 1);

@@ -7,7 +7,7 @@ typedef struct {
     const char *name;
     Lowering *lower;
     Op op;
-    const char *advice; /* for an op that is left out */
+    bool (*left_out)(Location op, Diag *diag); /* says what to do instead */
 } OpRow;
 
 void require_operands(const Site *site, int count)
@@ -241,10 +241,6 @@ static Instr *lower_special(Site *site)
     return result;
 }
 
-#define HOST_TRANSFER .advice = "host transfers are left out; pass the data as arguments and results"
-#define QUANTISED .advice = "quantised types are left out; dequantise the model before exporting it"
-#define DYNAMIC .advice = "dynamic shapes are left out; export the program with fixed sizes"
-
 /* An op that is not here is lower_direct's if the IR has it. */
 /* clang-format off */
 static const OpRow op_rows[] = {
@@ -301,21 +297,31 @@ static const OpRow op_rows[] = {
     {"manual_computation",       .lower = lower_manual_computation},
     {"sharding_constraint",      .lower = lower_sharding_constraint},
     {"reshard",                  .lower = lower_sharding_constraint},
-    {"infeed", HOST_TRANSFER}, {"outfeed", HOST_TRANSFER}, {"send", HOST_TRANSFER}, {"recv", HOST_TRANSFER},
-    {"uniform_quantize", QUANTISED}, {"uniform_dequantize", QUANTISED}, {"set_dimension_size", DYNAMIC},
+    {"infeed",                   .left_out = refuse_host_transfer},
+    {"outfeed",                  .left_out = refuse_host_transfer},
+    {"send",                     .left_out = refuse_host_transfer},
+    {"recv",                     .left_out = refuse_host_transfer},
+    {"uniform_quantize",         .left_out = refuse_quantised},
+    {"uniform_dequantize",       .left_out = refuse_quantised},
+    {"set_dimension_size",       .left_out = refuse_dynamic_shape},
 };
 /* clang-format on */
+
+static void add_row(Reader *reader, OpRow row)
+{
+    *map_string_slot(&reader->lowerings, row.name) = arena_copy(reader->arena, &row, sizeof row);
+    VEC_PUSH(reader->arena, &reader->op_names, row.name);
+}
 
 void index_lowerings(Reader *reader)
 {
     for (Op op = 0; op < OP_COUNT; op++) {
         const char *name = stablehlo_op_name(reader->arena, op);
         if (name)
-            *map_string_slot(&reader->lowerings, strchr(name, '.') + 1) =
-                arena_copy(reader->arena, &(OpRow){.lower = lower_direct, op}, sizeof(OpRow));
+            add_row(reader, (OpRow){strchr(name, '.') + 1, .lower = lower_direct, op});
     }
     for (int i = 0; i < COUNT_OF(op_rows); i++)
-        *map_string_slot(&reader->lowerings, op_rows[i].name) = (void *)&op_rows[i];
+        add_row(reader, op_rows[i]);
 }
 
 static OpRow find_row(const Reader *reader, const char *name)
@@ -328,10 +334,30 @@ static OpRow find_row(const Reader *reader, const char *name)
     return (OpRow){.lower = special_exists(name) ? lower_special : NULL};
 }
 
-static _Noreturn void refuse_op(Reader *reader, const Statement *statement, const char *advice)
+/* A known name of the statement's dialect that is at most two edits from its own, or NULL. */
+static const char *similar_name(Reader *reader, const Statement *statement)
 {
-    if (advice)
-        refuse(reader, statement->location, "'%s' is not supported: %s", statement->name, advice);
+    const char *dot = strchr(statement->name, '.'), *best = NULL;
+    if (!dot || !strstr(statement->name, "hlo."))
+        return NULL;
+    Source name = {.text = dot + 1, .length = strlen(dot + 1)};
+    for (int i = 0, least = 3; i < reader->op_names.count; i++) {
+        int distance = edit_distance((Location){&name, 0, name.length}, reader->op_names.at[i]);
+        if (distance < least) {
+            least = distance;
+            best = reader->op_names.at[i];
+        }
+    }
+    return best;
+}
+
+static _Noreturn void refuse_op(Reader *reader, const Statement *statement, OpRow row)
+{
+    if (row.left_out && !row.left_out(statement->location, reader->diag))
+        give_up(reader);
+    const char *similar = similar_name(reader, statement);
+    if (similar)
+        refuse(reader, statement->location, "unknown operation '%s'; did you mean '%s'?", statement->name, similar);
     refuse(reader, statement->location, "unknown operation '%s'; lower it to StableHLO before exporting",
            statement->name);
 }
@@ -348,14 +374,14 @@ void require_known_op(Reader *reader, const Statement *statement)
             row = find_row(reader, name + strlen(dialects[i]));
     /* Shardy has collectives of its own, with StableHLO's names and other meanings. */
     if (!row.lower || (has_prefix(name, "sdy.") && op_has(row.op, OP_COLLECTIVE)))
-        refuse_op(reader, statement, row.advice);
+        refuse_op(reader, statement, row);
 }
 
 Instr *lower_as(Site *site, const char *name)
 {
     OpRow row = find_row(site->reader, name);
     if (!row.lower)
-        refuse_op(site->reader, site->statement, row.advice);
+        refuse_op(site->reader, site->statement, row);
     site->name = name;
     site->op = row.op;
     return row.lower(site);

@@ -23,6 +23,7 @@ typedef struct {
     Map aliases, resources, functions; /* by name */
     Map lowerings;                     /* by op name without its dialect */
     Map tensors, metadata;             /* caches */
+    VEC(const char *) op_names;
     VEC(Function *) called;
     jmp_buf refused;
 } Reader;
@@ -44,6 +45,7 @@ typedef struct Scope {
 typedef struct {
     const char *name;
     const Term *value;
+    bool is_unread; /* a keyword or a dimension number that nothing has looked up; ignoring it would change values */
 } NamedTerm;
 
 /* The entries of dictionaries and the keywords of a pretty form, with the members of structures among them. */
@@ -84,8 +86,12 @@ const char *term_source(Reader *reader, const Term *term);
 /* The first clause of that kind, or group with that opener, that has no key. */
 const Term *find_clause(const Statement *statement, TermKind kind, const char *opener);
 void dictionary_add(Reader *reader, Dictionary *dictionary, const char *name, const Term *value);
+void dictionary_add_clauses(Reader *reader, Dictionary *dictionary, const Term *clauses);
+/* The entries inside a `{...}`. */
 void dictionary_add_terms(Reader *reader, Dictionary *dictionary, const Term *terms);
+/* The first entry of that name, which now counts as read, or NULL. */
 const Term *dictionary_find(const Dictionary *dictionary, const char *name);
+bool refuse_quantised(Location where, Diag *diag);
 const Shape *read_type(Reader *reader, const Term *term);
 /* One type, several, or a group of them in parentheses. */
 ShapeList read_types(Reader *reader, const Term *terms);

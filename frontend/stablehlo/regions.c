@@ -99,7 +99,7 @@ static void read_clauses(Site *site)
     }
     for (int i = 0; i < inits.count; i++)
         VEC_PUSH(reader->arena, &site->operands, find_value(reader, site->scope, inits.at[i]));
-    dictionary_add_terms(reader, &site->attributes, site->statement->clauses);
+    dictionary_add_clauses(reader, &site->attributes, site->statement->clauses);
 }
 
 static void check_operand_types(const Site *site, ShapeList declared)
@@ -152,6 +152,9 @@ static void lower_operation(Site *site)
     Reader *reader = site->reader;
     int first_new_id = site->builder->computation->id_limit;
     Instr *instr = lower_as(site, site->name);
+    for (int i = 0; i < site->attributes.count; i++)
+        if (site->attributes.at[i].is_unread)
+            refuse_site(site, "has no attribute '%s'", site->attributes.at[i].name);
     if (!shape_matches(instr->shape, site->shape))
         refuse_site(site, "declares the result type %s, but gives %s", shape_text(reader->arena, site->shape),
                     shape_text(reader->arena, instr->shape));

@@ -36,26 +36,38 @@ const Term *find_clause(const Statement *statement, TermKind kind, const char *o
 void dictionary_add(Reader *reader, Dictionary *dictionary, const char *name, const Term *value)
 {
     if (value)
-        VEC_PUSH(reader->arena, dictionary, (NamedTerm){name, resolve_alias(reader, value)});
+        VEC_PUSH(reader->arena, dictionary, (NamedTerm){name, resolve_alias(reader, value), false});
 }
 
-static void add_entries(Reader *reader, Dictionary *dictionary, const Term *terms, bool has_units)
+static void add_entry(Reader *reader, Dictionary *dictionary, const Term *term, bool must_be_read)
+{
+    dictionary_add(reader, dictionary, term->key ? term->key->text : "", term);
+    dictionary->at[dictionary->count - 1].is_unread = must_be_read && term->key && term->key->kind == TERM_WORD;
+}
+
+static void add_entries(Reader *reader, Dictionary *dictionary, const Term *terms, bool in_dictionary)
 {
     FOR_EACH_TERM(term, terms)
     {
         if (term->key) {
-            dictionary_add(reader, dictionary, term->key->text, term);
+            add_entry(reader, dictionary, term, !in_dictionary);
             const Term *value = resolve_alias(reader, term);
             if (has_prefix(value->text, "#stablehlo.") || has_prefix(value->text, "#mhlo.") || term_is(value, "<") ||
                 term_is(term->key, "window"))
                 FOR_EACH_TERM(member, value->first)
-            dictionary_add(reader, dictionary, member->key ? member->key->text : "", member);
+            add_entry(reader, dictionary, member,
+                      term_is(term->key, "window") || strstr(term->key->text, "dimension_numbers"));
         } else if (term_is(term, "{") || term_is(term, "<") || term_is(term, "(")) {
             add_entries(reader, dictionary, term->first, term_is(term, "{"));
-        } else if (has_units && term->kind == TERM_WORD) {
+        } else if (in_dictionary && term->kind == TERM_WORD) {
             dictionary_add(reader, dictionary, term->text, term);
         }
     }
+}
+
+void dictionary_add_clauses(Reader *reader, Dictionary *dictionary, const Term *clauses)
+{
+    add_entries(reader, dictionary, clauses, false);
 }
 
 void dictionary_add_terms(Reader *reader, Dictionary *dictionary, const Term *terms)
@@ -65,17 +77,24 @@ void dictionary_add_terms(Reader *reader, Dictionary *dictionary, const Term *te
 
 const Term *dictionary_find(const Dictionary *dictionary, const char *name)
 {
-    for (int i = 0; i < dictionary->count; i++)
-        if (!strcmp(dictionary->at[i].name, name))
-            return dictionary->at[i].value;
+    for (NamedTerm *entry = dictionary->at; dictionary->count && entry < dictionary->at + dictionary->count; entry++)
+        if (!strcmp(entry->name, name)) {
+            entry->is_unread = false;
+            return entry->value;
+        }
     return NULL;
+}
+
+bool refuse_quantised(Location where, Diag *diag)
+{
+    return diag_error(diag, where, "quantised types are not supported; dequantise the model before exporting it");
 }
 
 static ElementType read_element_type(Reader *reader, const Term *tensor, const char *text)
 {
     text += strspn(text, " ");
-    if (has_prefix(text, "!quant."))
-        refuse(reader, tensor->location, "quantised types are not supported; dequantise the model before exporting it");
+    if (has_prefix(text, "!quant.") && !refuse_quantised(tensor->location, reader->diag))
+        give_up(reader);
     size_t length = has_prefix(text, "complex<") ? strcspn(text, ">") + 1 : strcspn(text, " ,>");
     const char *name = arena_substring(reader->arena, text, length);
     for (ElementType type = 0; type < TYPE_COUNT; type++)
