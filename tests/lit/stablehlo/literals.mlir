@@ -1,7 +1,7 @@
 // RUN: hloc translate --to=hlo %s | filecheck %s
 // RUN: hloc translate --to=stablehlo %s | hloc translate --to=hlo - | filecheck %s
 func.func @main() {
-  // CHECK: f32[4] constant({-0, -inf, 0.1, 1e-45})
+  // CHECK: f32[4] constant({-0, -inf, 0.1, 1.4013e-45})
   %0 = stablehlo.constant dense<[-0.0, 0xFF800000, 1.000000e-01, 0x00000001]> : tensor<4xf32>
   // CHECK: f64[] constant(0.30000000000000004)
   %1 = stablehlo.constant dense<0.30000000000000004> : tensor<f64>
@@ -13,7 +13,7 @@ func.func @main() {
   %4 = stablehlo.constant dense<[(1.0, -2.0), (0x7F800000, 0.0)]> : tensor<2xcomplex<f32>>
   // CHECK: bf16[2] constant({1, -2})
   %5 = stablehlo.constant dense<"0x803F00C0"> : tensor<2xbf16>
-  // CHECK: [[ONE:[^ ]+]] = s16[] constant(258)
+  // CHECK: [[ONE:[a-z.0-9]+]] = s16[] constant(258)
   // CHECK-NEXT: s16[1000000,1000000] broadcast([[ONE]])
   %6 = stablehlo.constant dense<"0x0201"> : tensor<1000000x1000000xi16>
   // CHECK: pred[9] constant({true, false, true, false, false, false, false, false, true})

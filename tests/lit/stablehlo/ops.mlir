@@ -1,6 +1,8 @@
 // RUN: hlorun %s --platform=interpreter
 // RUN: hloc translate --to=stablehlo %s | hlorun - --platform=interpreter
 // RUN: hloc translate --to=hlo %s | hlorun - --platform=interpreter
+// RUN: sed "s/dense<300>/dense<44>/" %s | not hlorun - --platform=interpreter 2>&1 | filecheck %s
+// CHECK: error: {{.*}}expect_eq
 // Ops that HLO spells differently give the values that their definitions do.
 func.func @main() {
   %m = stablehlo.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
