@@ -92,12 +92,15 @@ static bool run_task(Executable *executable, Task *task, Diag *diag)
     return true;
 }
 
+/* A loop that is unrolled into this stretch gets no graph of its own. */
 static bool run_tasks(Executable *executable, const Stretch *stretch, Diag *diag)
 {
-    for (int i = 0; i < stretch->count; i++)
-        if (!run_task(executable, &stretch->tasks[i], diag))
-            return false;
-    return true;
+    bool ok = true, was_unrolling = executable->is_unrolling;
+    executable->is_unrolling |= stretch->launches != NOT_CAPTURABLE;
+    for (int i = 0; i < stretch->count && ok; i++)
+        ok = run_task(executable, &stretch->tasks[i], diag);
+    executable->is_unrolling = was_unrolling;
+    return ok;
 }
 
 /* Nothing runs during a capture, so if the driver refuses one the same work can still be launched plainly. */
@@ -109,9 +112,7 @@ static bool capture(Executable *executable, Stretch *stretch, Diag *diag)
     CUgraphExec instance = NULL;
     bool ok = DRIVER_CALL(device, &refusal, capture_begin, device->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     if (ok) {
-        executable->is_capturing = true;
         ok = run_tasks(executable, stretch, &refusal);
-        executable->is_capturing = false;
         ok &= DRIVER_CALL(device, &refusal, capture_end, device->stream, &graph);
     }
     if (ok && DRIVER_CALL(device, &refusal, graph_instantiate, &instance, graph, 0)) {
@@ -129,7 +130,7 @@ static bool capture(Executable *executable, Stretch *stretch, Diag *diag)
  * and lazily loaded kernels do on first use what a capture forbids. */
 static bool run_stretch(Executable *executable, Stretch *stretch, Diag *diag)
 {
-    if (executable->is_capturing || executable->is_profiling)
+    if (executable->is_unrolling || executable->is_profiling)
         return run_tasks(executable, stretch, diag);
     if (!stretch->graph && stretch->has_run && stretch->launches > 1 && !executable->capture_was_refused &&
         !capture(executable, stretch, diag))

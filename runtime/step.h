@@ -59,7 +59,7 @@ struct Executable {
     TaskList tasks;
     VEC(struct Stretch *) stretches;
     Profile profile;
-    bool is_capturing, is_profiling, capture_was_refused;
+    bool is_unrolling, is_profiling, capture_was_refused;
 };
 
 /* Zeroed state that the steps of one kind share, such as a library's handle. The first call makes it. */
