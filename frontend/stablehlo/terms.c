@@ -50,7 +50,7 @@ static void add_entries(Reader *reader, Dictionary *dictionary, const Term *term
     FOR_EACH_TERM(term, terms)
     {
         if (term->key) {
-            add_entry(reader, dictionary, term, !in_dictionary);
+            add_entry(reader, dictionary, term, !in_dictionary && !term_is(term->key, "window"));
             const Term *value = resolve_alias(reader, term);
             if (has_prefix(value->text, "#stablehlo.") || has_prefix(value->text, "#mhlo.") || term_is(value, "<") ||
                 term_is(term->key, "window"))

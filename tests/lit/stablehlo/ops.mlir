@@ -52,6 +52,8 @@ func.func @main() {
   %edges = stablehlo.constant dense<[[1, 0]]> : tensor<1x2xi64>
   %filtered = "stablehlo.dynamic_conv"(%signal, %taps, %edges) {dimension_numbers = #stablehlo.conv<[b, 0, f]x[0, i, o]->[b, 0, f]>, feature_group_count = 1 : i64, batch_group_count = 1 : i64} : (tensor<1x3x1xi32>, tensor<2x1x1xi32>, tensor<1x2xi64>) -> tensor<1x3x1xi32>
   check.expect_eq_const %filtered, dense<[[[2], [21], [210]]]> : tensor<1x3x1xi32>
+  %mirrored = stablehlo.convolution(%signal, %taps) dim_numbers = [b, 0, f]x[0, i, o]->[b, f, 0], window = {stride = [2], pad = [[1, 0]], reverse = [true]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x3x1xi32>, tensor<2x1x1xi32>) -> tensor<1x1x2xi32>
+  check.expect_eq_const %mirrored, dense<[[[1, 120]]]> : tensor<1x1x2xi32>
 
   // The sum overflows the input's type, but not the body's.
   %bytes = stablehlo.constant dense<100> : tensor<3xi8>
