@@ -14,6 +14,7 @@ enum {
     /* Cholesky compiles one loop for each panel of columns, so there are few. */
     PANEL_TILES = 32,
     MAX_PANELS = 8,
+    MAX_FUSED_PRODUCTS = 1 << 23,
     MAX_TILE_OPERANDS = MAX_TILE * (MAX_TILE + 3) / 2 + 2,
 };
 
@@ -177,11 +178,23 @@ static Instr *dynamic_slice_in(Builder *b, Instr *x, int dimension, Instr *start
                  &(Attributes){.slice_sizes = dims});
 }
 
+/* x times the transpose of a few rows. While launches cost more than the arithmetic, it is a reduction, which fuses
+ * with the slices before it and the subtraction after it. */
+static Instr *narrow_product(Builder *b, Instr *x, Instr *rows)
+{
+    Dims dims = DIMS(size_of(x, 0), size_of(x, ROW), size_of(rows, ROW), size_of(x, COLUMN));
+    if (dims_product(dims) > MAX_FUSED_PRODUCTS)
+        return product(b, x, rows, COLUMN);
+    Instr *terms = MUL(build_broadcast(b, x, dims, DIMS(0, 1, 3)), build_broadcast(b, rows, dims, DIMS(0, 2, 3)));
+    Instr *operands[] = {terms, build_scalar(b, instr_type(x), 0)};
+    return build_reduce(b, operands, 1, DIMS(3), build_reducer(b, OP_ADD, instr_type(x)));
+}
+
 /* (start, panel, factor) -> the same with one more tile of the factor's columns. Those still to come are zero. */
 static Instr *factor_step(Builder *b, Instr *state, int64_t tile)
 {
     Instr *start = build_output(b, state, 0), *panel = build_output(b, state, 1), *factor = build_output(b, state, 2);
-    Instr *known = product(b, factor, build_conjugate(b, dynamic_slice_in(b, factor, ROW, start, tile)), COLUMN);
+    Instr *known = narrow_product(b, factor, build_conjugate(b, dynamic_slice_in(b, factor, ROW, start, tile)));
     Instr *columns = SUB(dynamic_slice_in(b, panel, COLUMN, start, tile), known);
     columns = factor_tile(b, dynamic_slice_in(b, columns, ROW, start, tile), columns, start);
     Instr *zero = build_scalar(b, TYPE_S32, 0);

@@ -78,7 +78,8 @@ static bool count_overlaps(const Window *window, Dims dims, Dims *overlaps)
         int64_t span = (window->sizes.at[i] - 1) * window->window_dilations.at[i] + 1;
         overlaps->at[i] = ceiling_divide(span, window->strides.at[i]);
         total *= min_of(overlaps->at[i], MAX_OVERLAP + 1);
-        if (total > MAX_OVERLAP || window->base_dilations.at[i] != 1 || window->strides.at[i] > dims.at[i])
+        if (total > MAX_OVERLAP || window->base_dilations.at[i] != 1 || window->strides.at[i] > dims.at[i] ||
+            max_of(window->padding_low.at[i], window->padding_high.at[i]) > span)
             return false;
     }
     return true;

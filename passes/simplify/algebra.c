@@ -192,9 +192,11 @@ static Instr *build_on_arrays(Builder *b, const Computation *computation, Instr 
     return copies[computation->root->id];
 }
 
+/* A long map stays one op, since fusion would cut its instructions into several kernels. */
 static Instr *inline_map(Builder *b, Instr *map)
 {
-    if (!is_elementwise_computation(map->called[0]))
+    enum { MOST_INSTRUCTIONS = 48 };
+    if (map->called[0]->instr_count > MOST_INSTRUCTIONS || !is_elementwise_computation(map->called[0]))
         return NULL;
     Arena arena = {0};
     Instr *result = build_on_arrays(b, map->called[0], map->operands, map->shape, &arena);

@@ -32,7 +32,8 @@ def case(shape, sizes, strides, low, high, select):
 case((2, 7, 6), (1, 2, 2), (1, 2, 2), (0, 0, 0), (0, 0, 0), "GE")
 case((9, 8), (3, 3), (2, 2), (1, 0), (1, 2), "GT")
 case((6, 7), (3, 4), (1, 1), (1, 2), (1, 1), "LE")
-case((11,), (2,), (3,), (4,), (5,), "GE")  # gaps, and windows of padding alone
+case((10,), (2,), (3,), (2,), (2,), "GE")  # gaps, and windows of padding alone
+case((11,), (2,), (3,), (4,), (5,), "GE")
 case((12, 5), (3, 2), (2, 1), (-3, 0), (-1, 1), "GT")
 case((12, 13), (9, 9), (1, 1), (4, 0), (4, 0), "GE")  # enough overlap for a scatter
 case((3,), (2,), (9,), (8,), (8,), "GE")
