@@ -2,12 +2,12 @@
 #ifndef HLOC_FRONTEND_COMMON_H
 #define HLOC_FRONTEND_COMMON_H
 
-#include "ir/ir.h"
+#include "ir/collective.h"
 
 /* The scanners count in `int`. */
 enum { MAX_SOURCE_BYTES = 1 << 30 };
 /* The most ids that one attribute's groups of devices may hold. */
-enum { MAX_GROUP_IDS = 1 << 16 };
+enum { MAX_GROUP_IDS = MAX_DEVICES };
 
 static inline const char *location_text(Location location)
 {

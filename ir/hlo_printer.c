@@ -1,5 +1,6 @@
 #include "ir/hlo_printer.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
@@ -396,9 +397,9 @@ static void print_donations(Printer *printer, const Module *module)
     writer_string(printer->out, ", input_output_alias={ ");
     for (int i = 0; i < module->donations.count; i++) {
         Donation donation = module->donations.at[i];
-        if (donation.result < results.count && donation.argument < arguments.count)
-            writer_format(printer->out, "%s%s: (%s, %s-alias)", i ? ", " : "", results.at[donation.result],
-                          arguments.at[donation.argument], donation.must_alias ? "must" : "may");
+        assert(results.at && arguments.at && donation.result < results.count && donation.argument < arguments.count);
+        writer_format(printer->out, "%s%s: (%s, %s-alias)", i ? ", " : "", results.at[donation.result],
+                      arguments.at[donation.argument], donation.must_alias ? "must" : "may");
     }
     writer_string(printer->out, " }");
 }

@@ -32,6 +32,8 @@ char cursor_peek(Cursor *cursor)
     while (cursor->at < cursor->end) {
         if (isspace((unsigned char)*cursor->at))
             cursor->at++;
+        else if (*cursor->at != '/')
+            return *cursor->at;
         else if (starts_with(*cursor, "/*"))
             skip_comment(cursor, "*/");
         else if (starts_with(*cursor, "//"))

@@ -1,4 +1,5 @@
 /* Groups of devices in each of XLA's three notations, expanded to lists. */
+#include <assert.h>
 #include <string.h>
 
 #include "frontend/hlo/syntax.h"
@@ -58,8 +59,11 @@ static bool read_listed(HloParser *parser, Cursor *text, Table *groups)
 static int64_t strided_offset(int64_t position, const Axes *axes)
 {
     int64_t offset = 0;
-    for (int i = axes->count - 1; i >= 0; position /= axes->at[i--].size)
+    for (int i = axes->count - 1; i >= 0; i--) {
+        assert(axes->at[i].size > 0);
         offset += position % axes->at[i].size * axes->at[i].stride;
+        position /= axes->at[i].size;
+    }
     return offset;
 }
 
