@@ -130,7 +130,13 @@ static bool open_blas(Blas *blas, const Device *device, Diag *diag)
     else if (!library_open(&blas_library, &blas->calls, diag))
         return false;
     blas->workspace_bytes = device->architecture >= 90 ? SM_90_WORKSPACE : SMALL_WORKSPACE;
-    return BLAS_CALL(blas, diag, create, &blas->handle) &&
+    cublasStatus_t status = blas->calls.create(&blas->handle);
+    if (status == CUBLAS_STATUS_NOT_INITIALIZED)
+        return diag_error(diag, NO_LOCATION,
+                          "cuBLASLt cannot start on this driver, which runs CUDA %d: update the driver, or set "
+                          "CUDA_HOME to a toolkit of that version",
+                          device->driver_version / 1000);
+    return check(blas, offsetof(BlasCalls, create), status, diag) &&
            device_allocate(device, (int64_t)blas->workspace_bytes, "cuBLASLt's workspace", &blas->workspace, diag);
 }
 

@@ -311,6 +311,13 @@ static void newer_ptx_asks_for_a_newer_driver(void **state)
     expect_refusal("the NVIDIA driver is too old for these kernels");
 }
 
+static void a_library_newer_than_the_driver_names_the_remedy(void **state)
+{
+    (void)state;
+    spy = (Spy){.fail_all = "cublasLtCreate", .status = CUBLAS_STATUS_NOT_INITIALIZED};
+    expect_refusal("update the driver, or set CUDA_HOME");
+}
+
 static void no_gpu_points_to_the_simulator(void **state)
 {
     (void)state;
@@ -378,6 +385,7 @@ int main(void)
         TEST(any_call_may_fail),
         TEST(an_old_driver_is_named),
         TEST(newer_ptx_asks_for_a_newer_driver),
+        TEST(a_library_newer_than_the_driver_names_the_remedy),
         TEST(no_gpu_points_to_the_simulator),
         TEST(an_older_gpu_names_the_flag),
         TEST(a_full_gpu_gives_the_figures),

@@ -22,11 +22,11 @@ static void damage_is_an_error_or_harmless(void **state)
     (void)state;
     Arena arena = {0};
     Diag diag = {0};
-    Tensors tensors;
+    Tensors tensors = {0};
     int16_t values[6] = {1, 2, 3, 4, 5, 6};
     Array arrays[] = {{.type = TYPE_S16, .dims = DIMS(2, 3)}, {.type = TYPE_F32, .dims = DIMS(0)}};
-    char *data;
-    size_t size;
+    char *data = NULL;
+    size_t size = 0;
     OutputFile file = {.stream = open_memstream(&data, &size)};
     npz_write(&file, (Arrays){arrays, 2}, (void *[]){values, values});
     expect_success(output_commit(&file, &diag) && read_copy(data, size, true, &arena, &tensors, &diag), &diag);
