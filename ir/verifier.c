@@ -188,7 +188,7 @@ static bool check_donations(const Verifier *v)
 
 static bool has_groups(const Instr *instr)
 {
-    return op_has(instr->op, OP_COLLECTIVE) && op_table[instr->op].arity == ONE_OR_MORE;
+    return op_has(instr->op, OP_COLLECTIVE) && !op_finishes_collective(instr->op);
 }
 
 /* Where the header gives the devices, every collective must fit them. Otherwise that waits until they are known. */

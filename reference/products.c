@@ -1,4 +1,4 @@
-/* dot and convolution: sums of products in 64-bit arithmetic, rounded or wrapped once. */
+/* dot and convolution: sums of products in 64-bit arithmetic. */
 #include <string.h>
 
 #include "reference/step.h"
@@ -40,11 +40,17 @@ static bool widen_operands(Step *step, Terms *terms)
     return true;
 }
 
+static double rounded(double value, bool to_single)
+{
+    return to_single ? (float)value : value;
+}
+
 static void store_sum(const Terms *terms, int64_t left_start, int64_t right_start, int64_t position)
 {
     const int64_t *left = terms->positions[0], *right = terms->positions[1];
     void *result = element_at(terms->result, position);
     ElementType type = terms->result->shape->type;
+    bool single = sum_rounds_each_step(type, terms->count);
     if (terms->wide == TYPE_S64) {
         const uint64_t *x = terms->factors[0], *y = terms->factors[1];
         uint64_t sum = 0;
@@ -55,13 +61,15 @@ static void store_sum(const Terms *terms, int64_t left_start, int64_t right_star
         const double *x = terms->factors[0], *y = terms->factors[1];
         double sum = 0;
         for (int64_t i = 0; i < terms->count; i++)
-            sum += x[left_start + left[i]] * y[right_start + right[i]];
+            sum = rounded(sum + rounded(x[left_start + left[i]] * y[right_start + right[i]], single), single);
         store_number(type, result, 0, sum);
     } else {
         const double complex *x = terms->factors[0], *y = terms->factors[1];
         double complex sum = 0;
-        for (int64_t i = 0; i < terms->count; i++)
-            sum += complex_product(x[left_start + left[i]], y[right_start + right[i]]);
+        for (int64_t i = 0; i < terms->count; i++) {
+            double complex term = complex_product(x[left_start + left[i]], y[right_start + right[i]]);
+            sum = single ? (float complex)sum + (float complex)term : sum + term;
+        }
         store_number(type, result, 0, sum);
     }
 }

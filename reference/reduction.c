@@ -65,12 +65,11 @@ static bool fold_range(Fold *fold, Cell *totals, int64_t first, int64_t limit)
     return fold_range(fold, rest, middle + 1, limit) && accumulate(fold, totals, 0, rest);
 }
 
-/* A plain sum of floats is kept in extended precision and rounded at the end. */
 static bool fold_into(Fold *fold, int64_t position)
 {
     Step *step = fold->step;
-    if (fold->is_float_sum) {
-        ElementType type = step->result->shape->type;
+    ElementType type = step->result->shape->type;
+    if (fold->is_float_sum && !sum_rounds_each_step(type, fold->count)) {
         long double complex sum = load_number(type, step->operands[1]->data, 0);
         for (int64_t i = 0; i < fold->count; i++)
             sum += load_number(type, fold_element(fold, 0, i), 0);

@@ -24,6 +24,13 @@ typedef struct {
     Arena scratch;
 } Step;
 
+/* Sums are kept in extra precision and rounded at the end, but for short ones in single precision. Those cannot drift,
+ * and StableHLO's test files expect them to round at every step. */
+static inline bool sum_rounds_each_step(ElementType type, int64_t terms)
+{
+    return type_real_part(type) == TYPE_F32 && terms <= 16;
+}
+
 /* Records that there is no memory for the instruction, and returns false. */
 bool out_of_memory(const Machine *machine, const Instr *instr);
 /* Zeroed memory that lasts for the step, or NULL with an error. */

@@ -118,10 +118,7 @@ bool infer_async_done(Inference *in)
 
 bool infer_collective_done(Inference *in)
 {
-    Op op = in->instr->op;
-    Op start = op == OP_ALL_REDUCE_DONE   ? OP_ALL_REDUCE_START
-               : op == OP_ALL_GATHER_DONE ? OP_ALL_GATHER_START
-                                          : OP_COLLECTIVE_PERMUTE_START;
+    Op op = in->instr->op, start = op - 1;
     const Shape *started = operand_shape(in, 0);
     return need_operand_op(in, start, start) &&
            yield_shape(in, op == OP_ALL_REDUCE_DONE ? started : started->elements[1]);
