@@ -148,14 +148,14 @@ static const struct {
     {IR_BUFFERS_ASSIGNED, true, "buffers should be assigned", breaks_buffers},
 };
 
-/* No instruction reads a value after a fusion has updated it in place. */
+/* No instruction reads a value after a fusion has updated it in place. A bitcast only names its operand. */
 static bool check_copies(const Computation *computation, Arena *scratch, Diag *diag)
 {
     const Instr **overwriters = ARENA_ARRAY(scratch, const Instr *, computation->id_limit);
     FOR_EACH_INSTR(instr, computation) {
         for (int i = 0; i < instr->operand_count; i++) {
             const Instr *operand = instr->operands[i];
-            if (overwriters[operand->id])
+            if (overwriters[operand->id] && instr->op != OP_BITCAST && shape_bytes(operand->shape))
                 return diag_error(diag, instr->location,
                                   "copies should be inserted, but '%s' reads '%s' after '%s' "
                                   "overwrote it",
