@@ -9,6 +9,10 @@ CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 
 export PATH := $(abspath $(DOWNLOADS))/venv/bin:$(PATH)
+# The programs look in CUDA_HOME first, which would hide the wheels from them.
+ifneq ($(CUDA_WHEELS),)
+unexport CUDA_HOME
+endif
 SETUP = DOWNLOADS='$(DOWNLOADS)' CC='$(CC)' scripts/setup.sh
 MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
 

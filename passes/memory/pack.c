@@ -65,6 +65,15 @@ static void visit_tree(Arena *arena, Visit *visit, TreeNode *tree, int leaves, c
     }
 }
 
+/* Of a very fragmented set only the highest gaps are offered, which bounds the cost of a search. */
+static void gather(Arena *arena, Ranges *taken, const Ranges *set)
+{
+    enum { MAX_GAPS = 256 };
+    int first = (int)max_of(set->count - MAX_GAPS, 0);
+    for (int i = first; i < set->count; i++)
+        VEC_PUSH(arena, taken, (Range){first && i == first ? 0 : set->at[i].low, set->at[i].high});
+}
+
 static int by_low(const void *a, const void *b)
 {
     int64_t left = ((const Range *)a)->low, right = ((const Range *)b)->low;
@@ -101,8 +110,7 @@ int64_t pack_blocks(Block *const *blocks, int count, int time_limit, Arena *aren
         visit_tree(arena, &visit, tree, leaves, block);
         taken.count = 0;
         for (int i = 0; i < visit.searched.count; i++)
-            for (int j = 0; j < visit.searched.at[i]->count; j++)
-                VEC_PUSH(arena, &taken, visit.searched.at[i]->at[j]);
+            gather(arena, &taken, visit.searched.at[i]);
         block->offset = best_fit(&taken, block->bytes);
         for (int i = 0; i < visit.joined.count; i++)
             add_range(arena, visit.joined.at[i], (Range){block->offset, block->offset + block->bytes});
