@@ -246,6 +246,11 @@ static void analyze_computation(Flow *flow, const Computation *computation)
         results[i].value = outputs_of(flow, computation->root)[i];
 }
 
+static Value *donor(const Flow *flow, const Module *module, int donation)
+{
+    return outputs_of(flow, module->entry->parameters.at[module->donations.at[donation].argument])[0];
+}
+
 Flow flow_analyze(const Module *module, Arena *arena)
 {
     const Computation *entry = module->entry;
@@ -256,10 +261,10 @@ Flow flow_analyze(const Module *module, Arena *arena)
     for (int i = 0; i < entry->parameters.count; i++)
         make_value(&flow, entry->parameters.at[i], 0)->is_writable = false;
     for (int i = 0; i < module->donations.count; i++)
-        flow.values.at[module->donations.at[i].argument]->is_writable = true;
+        donor(&flow, module, i)->is_writable = true;
     analyze_computation(&flow, entry);
     for (int i = 0; i < module->donations.count; i++)
-        flow.results[entry->id][module->donations.at[i].result].home = flow.values.at[module->donations.at[i].argument];
+        flow.results[entry->id][module->donations.at[i].result].home = donor(&flow, module, i);
     return flow;
 }
 

@@ -2,6 +2,8 @@
  * destroy. Then the results are brought to their buffers, as a parallel move.
  *
  * The n-th instruction runs at time 2n + 1, and copies inserted before it at time 2n. */
+#include <assert.h>
+
 #include "ir/builder.h"
 #include "passes/memory/flow.h"
 #include "passes/pass.h"
@@ -59,6 +61,7 @@ static Chain *new_chain(Inserter *in, Value *first, int time, bool is_free)
 static Life *copy_out(Inserter *in, Instr *name, Chain *from, int time)
 {
     int gap = (int)round_up(time, 2);
+    assert(in->order.at);
     Builder b = builder_for(in->computation, name);
     b.before = gap / 2 < in->order.count ? in->order.at[gap / 2] : NULL;
     from->end = (int)max_of(from->end, gap);
@@ -194,6 +197,7 @@ static void move_results(Inserter *in, const int *times)
         move->ready = times[root->operands[i]->id];
         move->from = take_read(in, &(Read){result->value, root, i, NULL})->chain;
         move->to = result->home ? in->lives[result->home->id].chain : NULL;
+        assert(move->from);
         move->from->outgoing += move->from != move->to;
         if (move->to)
             move->to->incoming = move;
