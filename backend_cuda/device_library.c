@@ -8,7 +8,7 @@
     X(scalar,  "",          NULL) \
     X(complex, "c64",       "c128") \
     X(memory,  "",          NULL) \
-    X(reduce,  "combine",   NULL) \
+    X(reduce,  "combine",   "arrives_last") \
     X(sort,    "Item",      NULL) \
     X(dot,     "multiply_tiles", NULL)
 

@@ -3,11 +3,10 @@
 #include "backend_cuda/shapes/shapes.h"
 
 static void (*const emitters[])(Emitter *, const Instr *) = {
-    [KERNEL_LOOP] = emit_loop_kernel,     [KERNEL_ROW] = emit_row_kernel,
-    [KERNEL_COLUMN] = emit_column_kernel, [KERNEL_TRANSPOSE] = emit_transpose_kernel,
-    [KERNEL_UPDATE] = emit_loop_kernel,   [KERNEL_SCATTER] = emit_scatter_kernel,
-    [KERNEL_SORT] = emit_sort_kernels,    [KERNEL_SCAN] = emit_scan_kernel,
-    [KERNEL_DOT] = emit_dot_kernel,
+    [KERNEL_LOOP] = emit_loop_kernel,       [KERNEL_ROW] = emit_row_kernel,
+    [KERNEL_COLUMN] = emit_column_kernel,   [KERNEL_TRANSPOSE] = emit_transpose_kernel,
+    [KERNEL_SCATTER] = emit_scatter_kernel, [KERNEL_SORT] = emit_sort_kernels,
+    [KERNEL_SCAN] = emit_scan_kernel,       [KERNEL_DOT] = emit_dot_kernel,
 };
 
 static bool is_updated_in_place(const Instr *fusion, int output)
@@ -35,13 +34,15 @@ static const char *qualifier(const Step *step, int position)
     return "__restrict__ ";
 }
 
-static void add_arrays(Planner *planner, Step *step, const Instr *fusion, Writer *parameters)
+static void add_arrays(Planner *planner, Step *step, const Instr *fusion, const Launch *launch, Writer *parameters)
 {
     for (int i = 0; i < fusion->operand_count; i++)
         step_add_buffer(planner, step, plan_buffer(planner, fusion->operands[i], 0, ACCESS_READ));
     for (int i = 0; i < shape_output_count(fusion->shape); i++)
-        step_add_buffer(planner, step,
-                        plan_buffer(planner, fusion, i, is_updated_in_place(fusion, i) ? ACCESS_UPDATE : ACCESS_WRITE));
+        step_add_buffer(
+            planner, step,
+            plan_buffer(planner, fusion, i,
+                        launch->is_epilogue || is_updated_in_place(fusion, i) ? ACCESS_UPDATE : ACCESS_WRITE));
     for (int i = 0; i < fusion->operand_count; i++)
         writer_format(parameters, "const %s *%sin%d, ", type_name(instr_type(fusion->operands[i])), qualifier(step, i),
                       i);
@@ -91,23 +92,35 @@ static int64_t intern_kernel(Planner *planner, Arena *arena, const Launch *launc
     return *(int *)*number;
 }
 
+static bool overwrites_scalar(Planner *planner, const Instr *fusion)
+{
+    for (int output = 0; output < shape_output_count(fusion->shape); output++)
+        for (int i = 0; shape_size(shape_output(fusion->shape, output)) == 1 && i < fusion->operand_count; i++)
+            if (overlap(plan_buffer(planner, fusion, output, ACCESS_WRITE),
+                        plan_buffer(planner, fusion->operands[i], 0, ACCESS_READ)))
+                return true;
+    return false;
+}
+
 bool plan_kernels(Planner *planner, Steps *steps, const Instr *fusion)
 {
     Arena arena = {0};
     Emitter e;
     const Instr *hero = fusion_hero(fusion);
     emitter_start(&e, &arena, fusion, planner->options);
+    e.overwrites_scalar = overwrites_scalar(planner, fusion);
     emitters[hero ? instr_kernel_shape(hero) : KERNEL_LOOP](&e, hero);
+    int last_writer = e.launches.count - 1 - e.launches.at[e.launches.count - 1].is_epilogue;
     bool fits = true;
     for (int i = 0; i < e.launches.count; i++) {
         const Launch *launch = &e.launches.at[i];
         Step *step = plan_step(planner, steps, STEP_KERNEL, fusion);
         Writer parameters = {.arena = &arena};
-        add_arrays(planner, step, fusion, &parameters);
+        add_arrays(planner, step, fusion, launch, &parameters);
         add_extras(planner, step, launch, &parameters);
         step->kernel = intern_kernel(planner, &arena, launch, writer_text(&parameters));
         step->bytes_moved = launch->scratch_traffic + (i == 0 ? fusion_bytes_read(fusion) : 0) +
-                            (i == e.launches.count - 1 ? fusion_bytes_written(fusion) : 0);
+                            (i == last_writer ? fusion_bytes_written(fusion) : 0);
         fits &= launch->blocks <= INT32_MAX;
     }
     arena_release(&arena);

@@ -38,12 +38,18 @@ int64_t fusion_bytes_read(const Instr *fusion)
     return llround(bytes);
 }
 
+static int64_t bytes_written(const Instr *output)
+{
+    int count = output->op == OP_SCATTER ? output->operand_count / 2 : 0;
+    int64_t bytes = count || output->op == OP_TUPLE ? 0 : shape_bytes(output_domain(output));
+    for (int i = 0; i < count; i++)
+        bytes += shape_bytes(output->operands[count + 1 + i]->shape);
+    for (int i = 0; output->op == OP_TUPLE && i < output->operand_count; i++)
+        bytes += bytes_written(output->operands[i]);
+    return bytes;
+}
+
 int64_t fusion_bytes_written(const Instr *fusion)
 {
-    const Instr *root = fusion->called[0]->root;
-    int count = instr_in_place_count(root);
-    int64_t bytes = count ? 0 : shape_bytes(fusion->shape);
-    for (int i = 0; i < count; i++)
-        bytes += shape_bytes(root->operands[root->op == OP_SCATTER ? count + 1 + i : 1]->shape);
-    return bytes;
+    return bytes_written(fusion->called[0]->root);
 }

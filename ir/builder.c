@@ -182,6 +182,14 @@ Instr *build_transpose(Builder *b, Instr *x, Dims permutation)
                        &(Attributes){.dimensions = permutation});
 }
 
+Instr *build_spread(Builder *b, Instr *operand, Dims sizes, Dims positions)
+{
+    Dims sorted = dims_sorted(positions), permutation = {0};
+    for (int i = 0; i < sorted.count; i++)
+        dims_push(&permutation, dims_find(positions, sorted.at[i]));
+    return build_broadcast(b, build_transpose(b, operand, permutation), sizes, sorted);
+}
+
 Instr *build_slice(Builder *b, Instr *x, Dims starts, Dims limits, Dims strides)
 {
     Dims dims = x->shape->dims;

@@ -49,6 +49,8 @@ Instr *build_bitcast_convert(Builder *b, Instr *x, ElementType type);
 
 /* Dimension i of x becomes dimension dimensions[i] of the result. */
 Instr *build_broadcast(Builder *b, Instr *x, Dims dims, Dims dimensions);
+/* The same for `positions` in any order, as a transpose and an ascending broadcast. */
+Instr *build_spread(Builder *b, Instr *operand, Dims sizes, Dims positions);
 Instr *build_reshape(Builder *b, Instr *x, Dims dims);
 /* Dimension i of the result is dimension permutation[i] of x. */
 Instr *build_transpose(Builder *b, Instr *x, Dims permutation);

@@ -2,6 +2,16 @@
 
 constexpr u32 ALL_LANES = 0xffffffff;
 
+// The states of a thread's lanes, as one value.
+template <class State, int N> struct States {
+    State states[N];
+
+    DEVICE void fill(State state)
+    {
+        UNROLLED for (int v = 0; v < N; v++) states[v] = state;
+    }
+};
+
 template <class T> DEVICE T shuffle_xor(const T &value, int mask)
 {
     Words<T> words = words_of(value);
@@ -92,9 +102,7 @@ DEVICE bool finish_row(State &state, State start, Combine combine, char *scratch
 template <int SPLITS, int TILES, int WIDTH, int BLOCK, class State, int N, class Combine>
 DEVICE bool finish_columns(State (&states)[N], State start, Combine combine, char *scratch, u32 *counters)
 {
-    struct Part {
-        State states[N];
-    } part;
+    States<State, N> part;
     u32 tile = blockIdx.x % TILES;
     UNROLLED for (int v = 0; v < N; v++) part.states[v] = states[v], states[v] = start;
     if (threadIdx.x < WIDTH)
@@ -103,7 +111,7 @@ DEVICE bool finish_columns(State (&states)[N], State start, Combine combine, cha
         return false;
 #pragma unroll 2
     for (u32 split = threadIdx.x / WIDTH; split < SPLITS; split += BLOCK / WIDTH) {
-        part = load_value<Part>(scratch, (split * TILES + tile) * WIDTH + threadIdx.x % WIDTH);
+        part = load_value<States<State, N>>(scratch, (split * TILES + tile) * WIDTH + threadIdx.x % WIDTH);
         UNROLLED for (int v = 0; v < N; v++) states[v] = combine(states[v], part.states[v]);
     }
     reduce_columns<WIDTH, BLOCK>(states, combine);

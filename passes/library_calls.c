@@ -83,19 +83,13 @@ static void wrap_matmul(const PassContext *context, Instr *dot)
     remove_unused(last, fusion);
 }
 
-static bool suits_library(const Instr *instr)
-{
-    return instr->op == OP_DOT && library_takes_types(instr_type(instr->operands[0]), instr_type(instr)) &&
-           library_takes_sizes(instr_type(instr->operands[0]), dot_sizes(instr));
-}
-
 static bool run_library_calls(PassContext *context)
 {
     ComputationList computations = module_control_computations(context->module, context->scratch);
     for (int i = 0; i < computations.count; i++) {
         InstrList dots = {0};
         FOR_EACH_INSTR(instr, computations.at[i])
-            if (suits_library(instr))
+            if (dot_suits_library(instr))
                 VEC_PUSH(context->scratch, &dots, instr);
         for (int j = 0; j < dots.count; j++)
             wrap_matmul(context, dots.at[j]);

@@ -4,7 +4,7 @@
 
 #include "support/element.h"
 
-enum { FAST_ALIGNMENT = 16, MOST_VIEWS = 8, MOST_FACTORS = 6 };
+enum { MOST_VIEWS = 8, MOST_FACTORS = 6 };
 
 bool library_takes_types(ElementType operand, ElementType result)
 {
@@ -20,6 +20,12 @@ bool library_takes_sizes(ElementType operand, DotSizes sizes)
     int64_t all = sizes.m | sizes.n | sizes.k;
     return (all | sizes.batch) <= INT32_MAX && sizes.m > 1 && sizes.n > 1 && sizes.k > 1 &&
            (operand != TYPE_S8 || all % 4 == 0);
+}
+
+bool dot_suits_library(const Instr *instr)
+{
+    return instr->op == OP_DOT && library_takes_types(instr_type(instr->operands[0]), instr_type(instr)) &&
+           library_takes_sizes(instr_type(instr->operands[0]), dot_sizes(instr));
 }
 
 /* A position in a batch of matrices. */

@@ -6,6 +6,9 @@
 #include "ir/index/index.h"
 #include "passes/pass.h"
 
+/* The library's fast kernels need rows that start at multiples of this many bytes. */
+enum { FAST_ALIGNMENT = 16 };
+
 /* A batch of matrices inside the array `base`, in elements. Rows are `leading` apart, or columns if `transposed`. */
 typedef struct {
     Instr *base;
@@ -24,6 +27,7 @@ typedef struct {
 
 bool library_takes_types(ElementType operand, ElementType result);
 bool library_takes_sizes(ElementType operand, DotSizes sizes);
+bool dot_suits_library(const Instr *instr);
 /* The view's base is NULL if the library cannot stride over that operand. */
 MatrixView match_operand(Instr *dot, int side);
 MatmulMatch match_matmul(Instr *dot, const CompileOptions *options);

@@ -32,6 +32,7 @@ const Pass pass_verify = {
     X(simplify) \
     X(reduction_layout_normalization) \
     X(count_loops) \
+    X(pad_dots) \
     X(library_calls) \
     X(fusion) \
     X(schedule) \

@@ -1,5 +1,6 @@
 /* One element of any instruction, computed on demand through the index maps. */
 #include "backend_cuda/emit/emitter.h"
+#include "passes/fusion/kernel_shape.h"
 
 /* Up to this many operands of a concatenate are all evaluated, masked, so that they can share work. */
 enum { MOST_MASKED_OPERANDS = 3, SERIAL_UNROLL = 9 };
@@ -113,7 +114,8 @@ static Value emit_concatenate(Emitter *e, const Instr *instr, const Index *index
     return result;
 }
 
-Index emit_dynamic_index(Emitter *e, const Instr *instr, const Index *index)
+/* For a dynamic slice or update: where position `index` of the window lies in the whole array. */
+static Index emit_dynamic_index(Emitter *e, const Instr *instr, const Index *index)
 {
     Dims sizes = instr->operands[0]->shape->dims;
     const Instr *window = instr->op == OP_DYNAMIC_SLICE ? instr : instr->operands[1];
@@ -233,7 +235,8 @@ static Value emit_single(Emitter *e, const Instr *instr, const Index *index, con
     switch (instr->op) {
     case OP_PARAMETER:
         return e->arguments ? e->arguments[number]
-                            : emit_load(e, emit_text(e, "in%" PRId64, number), instr_type(instr), index->linear, guard);
+                            : emit_load(e, emit_pointer(e, false, number, instr_type(instr)), instr_type(instr),
+                                        index->linear, guard);
     case OP_CONSTANT: return emit_table(e, instr, index->linear);
     case OP_IOTA: return emit_convert(e, index_value(e, index->at[number]), instr_type(instr));
     case OP_GET_TUPLE_ELEMENT: return emit_results(e, instr->operands[0], index, guard)[number];
@@ -243,6 +246,7 @@ static Value emit_single(Emitter *e, const Instr *instr, const Index *index, con
     case OP_GATHER: return emit_gather(e, instr, index, guard);
     case OP_BITCAST_CONVERT: return emit_bitcast_convert(e, instr, index, guard);
     case OP_BROADCAST:
+    case OP_COPY:
     case OP_RESHAPE:
     case OP_REVERSE:
     case OP_SLICE:
@@ -294,12 +298,19 @@ void emit_outputs(Emitter *e, Dims space, const Index *index, const Guard *guard
 {
     /* All loads come before the first store, since an output may have taken an operand's buffer. */
     Value *values = ARENA_ARRAY(e->arena, Value, e->outputs.count);
+    const Expr **offsets = ARENA_ARRAY(e->arena, const Expr *, e->outputs.count);
+    for (int i = 0; i < e->outputs.count; i++) {
+        const Instr *output = e->outputs.at[i].instr;
+        if (shape_size(output_domain(output)) != dims_product(space))
+            continue;
+        Index own = index_reshape(&e->algebra, index, space, output_domain(output)->dims);
+        bool updates = output->op == OP_DYNAMIC_UPDATE_SLICE;
+        values[i] = emit_element(e, updates ? output->operands[1] : output, &own, guard);
+        offsets[i] = updates ? emit_dynamic_index(e, output, &own).linear : own.linear;
+    }
     for (int i = 0; i < e->outputs.count; i++)
-        if (shape_size(e->outputs.at[i]->shape) == dims_product(space))
-            values[i] = emit_element_in(e, e->outputs.at[i], space, index, guard);
-    for (int i = 0; i < e->outputs.count; i++)
-        if (values[i].text)
-            emit_store(e, emit_text(e, "out%d", i), index->linear, guard, values[i]);
+        if (offsets[i])
+            emit_store(e, emit_pointer(e, true, e->outputs.at[i].number, values[i].type), offsets[i], guard, values[i]);
 }
 
 const Value *emit_call(Emitter *e, const Computation *computation, const Value *arguments)

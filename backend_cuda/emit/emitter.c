@@ -13,14 +13,16 @@ typedef struct {
     const void *known;
 } Memo;
 
-static void start_kernel(Emitter *e)
+const char *emit_restart(Emitter *e, int depth)
 {
-    e->code = (Writer){.arena = e->arena, .depth = 1};
+    const char *code = writer_text(&e->code);
+    e->code = (Writer){.arena = e->arena, .depth = depth};
     e->scope = ARENA_NEW(e->arena, Scope);
     e->memo = (Map){.arena = e->arena};
     e->bound = ARENA_ARRAY(e->arena, const Value *, e->body->id_limit);
     e->name_count = 0;
     emit_set_lanes(e, 1);
+    return code;
 }
 
 void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileOptions *options)
@@ -29,15 +31,16 @@ void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileO
     e->algebra = algebra_in(arena);
     Instr *root = e->body->root;
     for (int i = 0; i < (root->op == OP_TUPLE ? root->operand_count : 1); i++)
-        VEC_PUSH(arena, &e->outputs, root->op == OP_TUPLE ? root->operands[i] : root);
-    start_kernel(e);
+        VEC_PUSH(arena, &e->outputs, (Output){root->op == OP_TUPLE ? root->operands[i] : root, i});
+    FOR_EACH_INSTR(instr, e->body)
+        VEC_PUSH(arena, &e->instrs, instr);
+    emit_restart(e, 1);
 }
 
 void emit_launch(Emitter *e, Launch launch)
 {
-    launch.body = writer_text(&e->code);
+    launch.body = emit_restart(e, 1);
     VEC_PUSH(e->arena, &e->launches, launch);
-    start_kernel(e);
 }
 
 void emit_open(Emitter *e, const char *header)

@@ -47,15 +47,31 @@ typedef struct {
     int64_t scratch_traffic; /* bytes of it read and written */
     int64_t counters;        /* `u32 *counters`: zero before and after */
     int64_t step;            /* `const u32 *step` points to this if it is positive, so that launches can share code */
+    bool is_epilogue;        /* the launch before it wrote most of the outputs */
 } Launch;
 
+typedef struct {
+    const Instr *instr;
+    int number;
+} Output;
+
+typedef struct {
+    const char *declaration, *name, *parameter;
+} Pointer;
+
+typedef VEC(Output) Outputs;
+typedef VEC(Pointer) Pointers;
 typedef struct Scope Scope;
 
 typedef struct {
     Arena *arena;
     const CompileOptions *options;
     const Computation *body;
-    InstrList outputs; /* the operands of the body's root tuple, or else the root */
+    InstrList instrs;       /* the body, or the part of it in hand */
+    Outputs outputs;        /* the same of the operands of its root tuple, or else its root */
+    bool overwrites_scalar; /* an output of one element has taken an operand's buffer */
+    /* If set, code calls its arrays p0, p1, ..., in the order of first use, and this lists what they stand for. */
+    Pointers *pointers;
     VEC(Launch) launches;
 
     Algebra algebra;
@@ -72,6 +88,8 @@ typedef struct {
 } Emitter;
 
 void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileOptions *options);
+/* Returns the code so far, and starts afresh at a depth of indentation. */
+const char *emit_restart(Emitter *e, int depth);
 /* Ends a kernel, whose body is the code so far, and starts the next. */
 void emit_launch(Emitter *e, Launch launch);
 
@@ -121,6 +139,8 @@ static inline bool guard_per_lane(const Guard *guard)
     return guard && guard->condition.per_lane;
 }
 
+/* The name of an operand's or an output's array. */
+const char *emit_pointer(Emitter *e, bool is_output, int64_t number, ElementType type);
 /* Memory (memory.c). `pointer` names an array that is aligned to 16 bytes. A load that is masked gives zero. */
 Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset, const Guard *guard);
 void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard *guard, Value value);
@@ -133,10 +153,8 @@ Value emit_element(Emitter *e, const Instr *instr, const Index *index, const Gua
 Value emit_element_in(Emitter *e, const Instr *instr, Dims space, const Index *index, const Guard *guard);
 /* What is known of an instruction at an offset under exactly this guard, which the caller may also set. */
 const Value **emit_known(Emitter *e, const Instr *instr, const Expr *offset, const Guard *guard);
-/* Computes and stores every output that has as many elements as `space`. */
+/* Computes and stores every output whose domain has as many elements as `space`. */
 void emit_outputs(Emitter *e, Dims space, const Index *index, const Guard *guard);
-/* For a dynamic slice or update: where position `index` of the window lies in the whole array. */
-Index emit_dynamic_index(Emitter *e, const Instr *instr, const Index *index);
 /* For a gather or scatter: one component of the index vector that goes with `index`. */
 Value emit_start(Emitter *e, const Instr *instr, const Index *index, const Guard *guard, int component);
 /* Applies a computation to scalars, and returns its results. */

@@ -1,8 +1,24 @@
 /* Loads and stores, as wide as their addresses allow. */
+#include <string.h>
+
 #include "backend_cuda/emit/emitter.h"
 
 /* More statements than this in a thread cost registers and compile time, and the kernel is no longer memory-bound. */
 enum { MOST_LANE_STATEMENTS = 1024 };
+
+const char *emit_pointer(Emitter *e, bool is_output, int64_t number, ElementType type)
+{
+    const char *parameter = emit_text(e, "%s%" PRId64, is_output ? "out" : "in", number);
+    if (!e->pointers)
+        return parameter;
+    for (int i = 0; i < e->pointers->count; i++)
+        if (!strcmp(e->pointers->at[i].parameter, parameter))
+            return e->pointers->at[i].name;
+    const char *name = emit_text(e, "p%d", e->pointers->count);
+    Pointer pointer = {emit_text(e, "%s%s *%s", is_output ? "" : "const ", type_name(type), name), name, parameter};
+    VEC_PUSH(e->arena, e->pointers, pointer);
+    return name;
+}
 
 /* The offset of lane 0. */
 static const Expr *first_lane(Emitter *e, const Expr *offset)
@@ -83,7 +99,8 @@ int choose_lanes(const Emitter *e, int64_t size)
 {
     int64_t narrowest = VECTOR_BYTES, widest = 1;
     bool streams = false;
-    FOR_EACH_INSTR(instr, e->body) {
+    for (int i = 0; i < e->instrs.count; i++) {
+        const Instr *instr = e->instrs.at[i];
         bool is_output = instr == e->body->root;
         FOR_EACH_USE(use, instr)
             is_output |= use->user->op == OP_TUPLE;
@@ -95,7 +112,7 @@ int choose_lanes(const Emitter *e, int64_t size)
         }
     }
     int64_t lanes = streams ? min_of(VECTOR_BYTES / narrowest, INT64_C(2) * VECTOR_BYTES / widest) : 4;
-    while (lanes > 1 && lanes * e->body->instr_count > MOST_LANE_STATEMENTS)
+    while (lanes > 1 && lanes * e->instrs.count > MOST_LANE_STATEMENTS)
         lanes /= 2;
     return (int)lanes;
 }

@@ -83,3 +83,32 @@ void emit_column_kernel(Emitter *e, const Instr *hero)
     emit_outputs(e, narrow, &index, guard);
     emit_launch(e, launch);
 }
+
+void emit_partial_columns_kernel(Emitter *e, int64_t rows, int64_t columns)
+{
+    Algebra *algebra = &e->algebra;
+    Reducer reducer = emit_reducer(e, find_heroes(e, KERNEL_COLUMN));
+    Columns c = {.width = 2 * NARROW_TILE, .height = BLOCK_THREADS / (2 * NARROW_TILE), .splits = 1};
+    Launch launch = {
+        .kind = "column", .is_epilogue = true, .blocks = ceiling_divide(columns, c.width), .threads = BLOCK_THREADS};
+    launch.scratch_bytes = launch.scratch_traffic = rows * columns * state_bytes(reducer.reductions);
+    Index thread = index_from_linear(algebra, emit_thread(e, BLOCK_THREADS), DIMS(c.height, c.width));
+    const Guard *guard = NULL;
+    const Expr *column =
+        emit_bounded(e, &guard, expr_add_scaled(algebra, thread.at[1], c.width, emit_block(e, launch.blocks)), columns);
+    emit_line(e, "%s states[1] = {%s};", reducer.state_type, reducer.start);
+
+    const Expr *row = expr_add_scaled(algebra, thread.at[0], c.height,
+                                      emit_open_for(e, ceiling_divide(rows, c.height), 2 * LOADS_IN_FLIGHT));
+    const Guard *inside = emit_guard(e, guard, row, rows);
+    const char *offset = emit_index_text(e, expr_add_scaled(algebra, column, columns, row));
+    const char *step = emit_text(e, "states[0] = %s(states[0], load_value<%s>(scratch, %s))", reducer.combine,
+                                 reducer.state_type, offset);
+    emit_statement(e, false, guarded(e, inside, step));
+    emit_close(e, "");
+
+    emit_combine_threads(e, &c, &reducer, &launch);
+    Index index = index_from_linear(algebra, column, DIMS(columns));
+    emit_outputs(e, DIMS(columns), &index, guard);
+    emit_launch(e, launch);
+}

@@ -1,7 +1,10 @@
 /* The row kernel: reductions over the minor dimensions, which may depend on each other, and their consumers.
  *
  * It makes one pass along the row for each level of dependence. Between passes the row stays in registers, or if it is
- * long in shared memory, and only what fits in neither is read again. */
+ * long in shared memory, and only what fits in neither is read again.
+ *
+ * It can also carry reductions over the rows. Each row of threads then takes many rows in turn and keeps a state for
+ * each of its columns, and a second, small launch combines those. */
 #include "backend_cuda/emit/reducer.h"
 #include "backend_cuda/shapes/shapes.h"
 
@@ -26,9 +29,12 @@ typedef struct {
     int64_t threads; /* of one row in one block */
     int64_t steps;   /* chunks of each of them */
     int64_t splits;  /* blocks that share a row */
+    int64_t turns;   /* rows that each row of threads takes */
     bool resident;
+    Reducer columns;
     Launch launch;
 
+    const Expr *slot; /* the number of the row of threads */
     const Expr *row, *first_chunk;
     const Guard *guard;
     const char **staged; /* by parameter: its copy of the row in shared memory */
@@ -45,8 +51,10 @@ static void count_passes(Emitter *e, Row *r)
     }
     r->passes = r->levels[e->body->root->id];
     for (int i = 0; i < e->outputs.count; i++)
-        if (shape_size(e->outputs.at[i]->shape) == dims_product(r->space))
-            r->passes = (int)max_of(r->passes, r->levels[e->outputs.at[i]->id] + 1);
+        if (shape_size(output_domain(e->outputs.at[i].instr)) == dims_product(r->space))
+            r->passes = (int)max_of(r->passes, r->levels[e->outputs.at[i].instr->id] + 1);
+    for (int i = 0; i < r->columns.reductions.count; i++)
+        r->passes = (int)max_of(r->passes, r->levels[r->columns.reductions.at[i]->id] + 1);
 }
 
 /* Part of a warp, though enough to read whole cache lines, or whole warps. */
@@ -61,6 +69,8 @@ static void choose_geometry(const Emitter *e, Row *r, bool split)
 {
     int64_t rows = r->space.at[0], chunks = r->space.at[1] / e->lanes;
     int64_t each = r->passes == 1 ? STREAMED_CHUNKS : max_of(RESIDENT_ELEMENTS / e->lanes, 1);
+    if (r->columns.reductions.count)
+        each = max_of(each / 2, 1);
     while (each > 1 && rows * chunks / each < THREADS_TO_FILL_GPU / 2)
         each /= 2;
     r->splits = 1;
@@ -68,7 +78,11 @@ static void choose_geometry(const Emitter *e, Row *r, bool split)
     int64_t elements = ceiling_divide(chunks, r->threads) * e->lanes;
     r->resident =
         r->passes > 1 && elements <= MOST_RESIDENT_ELEMENTS && elements * e->body->instr_count <= MOST_UNROLLED_OPS;
-    if (split) {
+    r->turns = 1;
+    if (r->columns.reductions.count) {
+        r->resident = true;
+        r->turns = ceiling_divide(rows * r->threads, THREADS_TO_FILL_GPU);
+    } else if (split) {
         r->threads = BLOCK_THREADS;
         r->splits = min_of(ceiling_divide(chunks, BLOCK_THREADS * LOADS_IN_FLIGHT),
                            ceiling_divide(2 * THREADS_TO_FILL_GPU / BLOCK_THREADS, rows));
@@ -84,11 +98,10 @@ static void emit_grid(Emitter *e, Row *r)
     Algebra *algebra = &e->algebra;
     int64_t rows_in_block = ceiling_divide(LEAST_BLOCK_THREADS, r->threads);
     r->launch.threads = rows_in_block * r->threads;
-    r->launch.blocks = ceiling_divide(r->space.at[0], rows_in_block) * r->splits;
+    r->launch.blocks = ceiling_divide(r->space.at[0], rows_in_block * r->turns) * r->splits;
     const Expr *block = emit_block(e, r->launch.blocks), *thread = emit_thread(e, r->launch.threads);
-    const Expr *row = expr_add_scaled(algebra, expr_divide(algebra, thread, r->threads), rows_in_block,
-                                      expr_divide(algebra, block, r->splits));
-    r->row = emit_bounded(e, &r->guard, row, r->space.at[0]);
+    r->slot = expr_add_scaled(algebra, expr_divide(algebra, thread, r->threads), rows_in_block,
+                              expr_divide(algebra, block, r->splits));
     r->first_chunk = expr_add_scaled(algebra, expr_remainder(algebra, thread, r->threads), r->threads * r->steps,
                                      expr_remainder(algebra, block, r->splits));
 }
@@ -97,6 +110,7 @@ static void emit_grid(Emitter *e, Row *r)
 typedef struct {
     Index index;
     const Guard *guard;
+    const char *columns; /* its states for them */
 } Position;
 
 static Position emit_position(Emitter *e, const Row *r, const Expr *step)
@@ -148,6 +162,8 @@ static void emit_step(Emitter *e, const Row *r, const Position *at, const Reduce
 {
     if (reducer->reductions.count)
         emit_accumulate(e, reducer, state, r->space, &at->index, at->guard);
+    if (pass == r->passes && r->columns.reductions.count)
+        emit_accumulate(e, &r->columns, at->columns, r->space, &at->index, at->guard);
     if (pass == r->passes)
         emit_outputs(e, r->space, &at->index, at->guard);
 }
@@ -198,26 +214,84 @@ static void emit_pass(Emitter *e, Row *r, const Position *resident, int pass)
         emit_combine_threads(e, r, &reducer, state);
 }
 
+static void emit_row(Emitter *e, Row *r, const Expr *row)
+{
+    r->row = emit_bounded(e, &r->guard, row, r->space.at[0]);
+    Position resident[MOST_RESIDENT_ELEMENTS];
+    for (int step = 0; r->resident && step < r->steps; step++) {
+        resident[step] = emit_position(e, r, expr_constant(&e->algebra, step));
+        resident[step].columns = emit_text(e, "columns[%d].states[%s]", step, e->lanes > 1 ? "v" : "0");
+    }
+    for (int pass = 1; pass <= r->passes; pass++)
+        emit_pass(e, r, resident, pass);
+
+    int lanes = e->lanes;
+    emit_set_lanes(e, 1);
+    emit_open(e, emit_text(e, "if (threadIdx.x %% %" PRId64 " == 0)", r->threads));
+    Index index = index_from_linear(&e->algebra, r->row, DIMS(r->space.at[0]));
+    emit_outputs(e, DIMS(r->space.at[0]), &index, r->guard);
+    emit_close(e, "");
+    emit_set_lanes(e, lanes);
+}
+
+/* Leaves a row of states in scratch memory for each row of threads, and returns how many those are. */
+static int64_t emit_rows_in_turn(Emitter *e, Row *r)
+{
+    int64_t slots = r->slot->greatest + 1, chunks = r->space.at[1] / e->lanes;
+    r->columns = emit_reducer(e, r->columns.reductions);
+    emit_line(e, "States<%s, %d> columns[%" PRId64 "];", r->columns.state_type, e->lanes, r->steps);
+    emit_line(e, "UNROLLED for (auto &chunk : columns) chunk.fill(%s);", r->columns.start);
+    emit_row(e, r, expr_add_scaled(&e->algebra, r->slot, slots, emit_open_for(e, r->turns, 1)));
+    if (r->threads > WARP_SIZE)
+        emit_line(e, "__syncthreads();");
+    emit_close(e, "");
+    for (int step = 0; step < r->steps; step++) {
+        const Expr *chunk = expr_affine(&e->algebra, r->first_chunk, 1, step * r->threads);
+        const Guard *guard = emit_guard(e, NULL, chunk, chunks);
+        const char *offset = emit_index_text(e, expr_add_scaled(&e->algebra, chunk, chunks, r->slot));
+        emit_statement(e, false,
+                       guarded(e, guard, emit_text(e, "store_value(scratch, %s, columns[%d])", offset, step)));
+    }
+    r->launch.scratch_bytes = r->launch.scratch_traffic = slots * r->space.at[1] * state_bytes(r->columns.reductions);
+    return slots;
+}
+
+/* Takes out the outputs with an element for each column. In a square, those that follow from a column's sum. */
+static Outputs take_column_outputs(Emitter *e, Dims space)
+{
+    bool *follows = ARENA_ARRAY(e->arena, bool, e->body->id_limit);
+    FOR_EACH_INSTR(instr, e->body)
+        for (int i = 0; i < instr->operand_count; i++)
+            follows[instr->id] |= follows[instr->operands[i]->id] || instr_kernel_shape(instr) == KERNEL_COLUMN;
+    Outputs all = e->outputs, taken = {0};
+    e->outputs = (Outputs){0};
+    for (int i = 0; i < all.count; i++) {
+        int64_t size = shape_size(output_domain(all.at[i].instr));
+        bool is_late = follows[all.at[i].instr->id] || (size != space.at[0] && size != dims_product(space));
+        Outputs *list = is_late ? &taken : &e->outputs;
+        VEC_PUSH(e->arena, list, all.at[i]);
+    }
+    return taken;
+}
+
 void emit_row_kernel(Emitter *e, const Instr *hero)
 {
     Extents extents = instr_extents(hero);
     Row r = {.space = DIMS(extents.outer, extents.length), .launch.kind = "row"};
     r.staged = ARENA_ARRAY(e->arena, const char *, e->body->parameters.count);
+    r.columns.reductions = find_heroes(e, KERNEL_COLUMN);
+    Outputs column_outputs = take_column_outputs(e, r.space);
     emit_set_lanes(e, lanes_dividing(choose_lanes(e, dims_product(r.space)), extents.length));
     count_passes(e, &r);
     choose_geometry(e, &r, rows_are_split(extents));
     emit_grid(e, &r);
-
-    Position resident[MOST_RESIDENT_ELEMENTS];
-    for (int64_t step = 0; r.resident && step < r.steps; step++)
-        resident[step] = emit_position(e, &r, expr_constant(&e->algebra, step));
-    for (int pass = 1; pass <= r.passes; pass++)
-        emit_pass(e, &r, resident, pass);
-
-    emit_set_lanes(e, 1);
-    emit_open(e, emit_text(e, "if (threadIdx.x %% %" PRId64 " == 0)", r.threads));
-    Index index = index_from_linear(&e->algebra, r.row, DIMS(extents.outer));
-    emit_outputs(e, DIMS(extents.outer), &index, r.guard);
-    emit_close(e, "");
+    if (!r.columns.reductions.count) {
+        emit_row(e, &r, r.slot);
+        emit_launch(e, r.launch);
+        return;
+    }
+    int64_t slots = emit_rows_in_turn(e, &r);
     emit_launch(e, r.launch);
+    e->outputs = column_outputs;
+    emit_partial_columns_kernel(e, slots, extents.length);
 }

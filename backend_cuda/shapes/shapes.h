@@ -8,6 +8,8 @@
 void emit_loop_kernel(Emitter *e, const Instr *hero);
 void emit_row_kernel(Emitter *e, const Instr *hero);
 void emit_column_kernel(Emitter *e, const Instr *hero);
+/* Finishes the column reductions from `rows` rows of their states in scratch memory. */
+void emit_partial_columns_kernel(Emitter *e, int64_t rows, int64_t columns);
 void emit_transpose_kernel(Emitter *e, const Instr *hero);
 void emit_scatter_kernel(Emitter *e, const Instr *scatter);
 void emit_sort_kernels(Emitter *e, const Instr *sort);

@@ -96,7 +96,7 @@ bool index_of_operand(Algebra *algebra, const Instr *instr, int operand, const I
     Dims sizes = instr->operands[operand]->shape->dims;
     if (dims_product(sizes) == 1) {
         *result = index_from_linear(algebra, expr_constant(algebra, 0), sizes);
-    } else if (op_has(instr->op, OP_ELEMENTWISE) ||
+    } else if (op_has(instr->op, OP_ELEMENTWISE) || instr->op == OP_COPY ||
                (instr->op == OP_BITCAST_CONVERT && sizes.count == instr_rank(instr))) {
         *result = *index;
     } else if (instr->op == OP_RESHAPE) {

@@ -63,15 +63,15 @@ static void copy_body(Outliner *o, const Group *group)
             copy_instr(o, placed[i].instr);
 }
 
-static Table in_place_pairs(Arena *arena, const Instr *root)
+static Table in_place_pairs(Arena *arena, InstrList outputs)
 {
-    int count = instr_in_place_count(root);
-    int64_t *pairs = ARENA_ARRAY(arena, int64_t, 2 * count);
-    for (ptrdiff_t i = 0; i < count; i++) {
-        pairs[2 * i] = i;
-        pairs[2 * i + 1] = root->operands[i]->attributes->index;
-    }
-    return (Table){count, count ? 2 : 0, pairs};
+    VEC(int64_t) pairs = {0};
+    for (int i = 0; i < outputs.count; i++)
+        for (int target = 0; target < instr_in_place_count(outputs.at[i]); target++) {
+            VEC_PUSH(arena, &pairs, i + target);
+            VEC_PUSH(arena, &pairs, outputs.at[i]->operands[target]->attributes->index);
+        }
+    return (Table){pairs.count / 2, pairs.count ? 2 : 0, pairs.at};
 }
 
 static void outline(Outliner *o, const Group *group)
@@ -98,7 +98,7 @@ static void outline(Outliner *o, const Group *group)
     Builder b = builder_for(o->fuser->computation, group->hero);
     b.before = outputs.at[0];
     Attributes attributes = {.fusion_kind = group->shape == KERNEL_LOOP ? FUSION_LOOP : FUSION_INPUT,
-                             .in_place = in_place_pairs(arena, body->root)};
+                             .in_place = in_place_pairs(arena, copies)};
     Instr *fusion = build(&b, OP_FUSION, body->root->shape, o->operands.at, o->operands.count, &attributes);
     fusion->name = outputs.at[outputs.count - 1]->name;
     instr_set_called(fusion, &body, 1);
@@ -140,6 +140,7 @@ static void fuse_computation(Computation *computation)
 {
     Arena arena = {0};
     computation_remove_dead(computation);
+    add_certain_copies(computation);
     Fuser fuser = {
         .computation = computation, .arena = &arena, .nodes = ARENA_ARRAY(&arena, Node, computation->id_limit)};
     int position = 0;
@@ -148,6 +149,7 @@ static void fuse_computation(Computation *computation)
     choose_stored(&fuser);
     form_groups(&fuser);
     merge_groups(&fuser);
+    place_side_by_side(&fuser);
     outline_groups(&fuser);
     arena_release(&arena);
 }

@@ -2,6 +2,7 @@
  *
  * 1. Choose the values that are stored. Every other value is computed again inside each kernel that needs it.
  * 2. Start with a kernel for each stored value, and merge kernels that work through the same positions.
+ *    Then put independent loop kernels side by side, to share a launch.
  * 3. Outline each kernel as a fusion. A stored value that only its own kernel reads then never reaches memory. */
 #ifndef HLOC_PASSES_FUSION_FUSION_H
 #define HLOC_PASSES_FUSION_FUSION_H
@@ -17,12 +18,14 @@ typedef struct {
     int position;
     bool needs_buffer; /* something that is not a generated kernel reads it, or a kernel updates it in place */
     bool stored;       /* kernels that use it take it as an operand, unless they merge with its own */
+    bool is_late;      /* computed in the second launch of a row kernel, from the sums of its columns */
     Group *group;      /* NULL if it is only ever computed inside others */
 } Node;
 
 typedef struct {
     Instr *value;
-    int64_t domain; /* the number of positions that the reader works through */
+    const Instr *reader; /* the stored value that it is read for */
+    int64_t domain;      /* the number of positions that the reader works through */
     /* At position p the reader needs only element p / (domain / size of the value). */
     bool aligned;
 } Read;
@@ -37,21 +40,29 @@ struct Group {
     InstrList body;    /* those, and all that is computed for them; with repeats */
     VEC(Read) reads;   /* of other groups' values */
     int hero_words;    /* of state or tile, for each thread or element */
+    int column_words;  /* of the reductions over its rows that a row kernel carries */
     int order, mark;
 };
 
 typedef struct {
     Computation *computation;
     Arena *arena;
-    Node *nodes;         /* by instruction id */
-    VEC(Group *) groups; /* in an order of execution; NULL where one was merged away */
+    Node *nodes;          /* by instruction id */
+    VEC(Group *) groups;  /* in an order of execution; NULL where one was merged away */
+    int mark;             /* of the latest search */
+    VEC(Group *) pending; /* its work list */
 } Fuser;
 
+/* Makes the copies that `insert-copies` is sure to need, while they can still join a kernel. */
+void add_certain_copies(Computation *computation);
 void choose_stored(Fuser *fuser);
 void form_groups(Fuser *fuser);
 void merge_groups(Fuser *fuser);
+void place_side_by_side(Fuser *fuser);
 
 Group *group_of(const Fuser *fuser, const Instr *instr);
+/* Makes `guest` part of `host`, unless that would close a cycle or they are too far apart to find out. */
+bool join_groups(Fuser *fuser, Group *host, Group *guest);
 
 static inline Node *node_of(const Fuser *fuser, const Instr *instr)
 {
@@ -67,7 +78,7 @@ static inline bool is_alias(const Fuser *fuser, const Instr *instr)
 /* Whether a kernel of this shape takes in consumers and siblings, and not just producers. */
 static inline bool shape_merges(KernelShape shape)
 {
-    return shape >= KERNEL_LOOP && shape <= KERNEL_TRANSPOSE;
+    return shape == KERNEL_LOOP || (shape >= KERNEL_ROW && shape <= KERNEL_TRANSPOSE);
 }
 
 #endif

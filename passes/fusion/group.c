@@ -39,7 +39,10 @@ static void walk_operands(Walk *walk, Instr *instr, const Index *index)
     for (int i = 0; i < instr->operand_count; i++) {
         Index source;
         if (i < instr_in_place_count(instr))
-            VEC_PUSH(walk->fuser->arena, &walk->group->reads, (Read){instr->operands[i], walk->group->domain, false});
+            VEC_PUSH(walk->fuser->arena, &walk->group->reads,
+                     (Read){instr->operands[i], instr, walk->group->domain, false});
+        else if (i == 1 && instr->op == OP_DYNAMIC_UPDATE_SLICE)
+            walk_value(walk, instr->operands[i], index);
         else if (index && index_of_operand(&walk->algebra, instr, i, index, &source))
             walk_value(walk, instr->operands[i], &source);
         else
@@ -63,7 +66,7 @@ static void walk_value(Walk *walk, Instr *instr, const Index *index)
     *visited = instr;
     if (node_of(walk->fuser, instr)->stored)
         VEC_PUSH(walk->fuser->arena, &walk->group->reads,
-                 (Read){instr, walk->group->domain, is_aligned(walk, instr, index)});
+                 (Read){instr, walk->group->hero, walk->group->domain, is_aligned(walk, instr, index)});
     else
         walk_operands(walk, instr, index);
 }
@@ -72,7 +75,7 @@ static void walk_kernel(const Fuser *fuser, Group *group, Instr *instr)
 {
     Arena arena = {0};
     bool reduces = group->shape == KERNEL_ROW || group->shape == KERNEL_COLUMN;
-    const Shape *domain = reduces ? instr->operands[0]->shape : shape_output(instr->shape, 0);
+    const Shape *domain = reduces ? instr->operands[0]->shape : shape_output(output_domain(instr), 0);
     group->domain = shape_size(domain);
     Walk walk = {.fuser = fuser, .group = group, .algebra = algebra_in(&arena), .visited.arena = &arena};
     walk.position = expr_variable(&walk.algebra, "position", group->domain, false);
@@ -89,6 +92,18 @@ static void walk_kernel(const Fuser *fuser, Group *group, Instr *instr)
     arena_release(&arena);
 }
 
+/* An update merges like any loop kernel if nothing else reads its target, which could otherwise need a copy. */
+static KernelShape group_shape(const Fuser *fuser, const Instr *instr)
+{
+    KernelShape shape = node_of(fuser, instr)->shape;
+    if (shape != KERNEL_UPDATE)
+        return instr->op == OP_CONSTANT || is_alias(fuser, instr) ? KERNEL_NONE : shape;
+    const Instr *target = instr->operands[0];
+    while (target->use_count == 1 && is_alias(fuser, target))
+        target = target->operands[0];
+    return target->use_count == 1 ? KERNEL_LOOP : KERNEL_UPDATE;
+}
+
 static Group *new_group(Fuser *fuser, Instr *instr, KernelShape shape)
 {
     Group *group = ARENA_NEW(fuser->arena, Group);
@@ -98,7 +113,7 @@ static Group *new_group(Fuser *fuser, Instr *instr, KernelShape shape)
         walk_kernel(fuser, group, instr);
     else
         for (int i = 0; i < instr->operand_count; i++)
-            VEC_PUSH(fuser->arena, &group->reads, (Read){.value = instr->operands[i]});
+            VEC_PUSH(fuser->arena, &group->reads, (Read){.value = instr->operands[i], .reader = instr});
     return group;
 }
 
@@ -112,17 +127,8 @@ void form_groups(Fuser *fuser)
             node->group = node_of(fuser, instr->operands[0])->group;
             VEC_PUSH(fuser->arena, &node->group->body, instr);
         } else {
-            node->group =
-                new_group(fuser, instr, instr->op == OP_CONSTANT || is_alias(fuser, instr) ? KERNEL_NONE : node->shape);
+            node->group = new_group(fuser, instr, group_shape(fuser, instr));
         }
         VEC_PUSH(fuser->arena, &node->group->members, instr);
     }
-}
-
-Group *group_of(const Fuser *fuser, const Instr *instr)
-{
-    Node *node = node_of(fuser, instr);
-    while (node->group->merged_into)
-        node->group = node->group->merged_into;
-    return node->group;
 }

@@ -14,6 +14,8 @@ enum {
     /* Splitting rows costs a softmax two more passes, so it has to be worth a GPU of about this many processors. */
     LONGEST_WHOLE_ROW = 16384,
     PROCESSORS = 128,
+    /* A thread that keeps sums of columns has to take many rows, or its sums are as much traffic as they save. */
+    LEAST_CARRIED_SIZE = 1 << 23,
 };
 
 Extents instr_extents(const Instr *instr)
@@ -35,6 +37,12 @@ bool rows_are_split(Extents extents)
     bool few = extents.outer < PROCESSORS / 4;
     bool large = extents.outer * extents.length > (int64_t)PROCESSORS * LONGEST_WHOLE_ROW;
     return extents.length > LONGEST_WHOLE_ROW && (few || (large && extents.outer < PROCESSORS));
+}
+
+bool rows_carry_columns(Extents rows, int words)
+{
+    return rows.length <= LONGEST_WHOLE_ROW / 2 && rows.length * words <= LONGEST_WHOLE_ROW &&
+           rows.outer * rows.length >= LEAST_CARRIED_SIZE;
 }
 
 Transposition instr_transposition(const Instr *transpose)
@@ -167,6 +175,7 @@ KernelShape instr_kernel_shape(const Instr *instr)
     case OP_DOT: return KERNEL_DOT;
     case OP_CONSTANT: return shape_size(instr->shape) == 1 ? KERNEL_LOOP : KERNEL_NONE;
     case OP_IOTA:
+    case OP_COPY:
     case OP_BITCAST_CONVERT: return KERNEL_LOOP;
     default: return op_has(instr->op, OP_ELEMENTWISE | OP_MOVES_DATA) ? KERNEL_LOOP : KERNEL_NONE;
     }
@@ -174,10 +183,13 @@ KernelShape instr_kernel_shape(const Instr *instr)
 
 const Instr *fusion_hero(const Instr *fusion)
 {
-    FOR_EACH_INSTR(instr, fusion->called[0])
-        if (instr_kernel_shape(instr) > KERNEL_LOOP)
-            return instr;
-    return NULL;
+    const Instr *hero = NULL;
+    FOR_EACH_INSTR(instr, fusion->called[0]) {
+        KernelShape shape = instr_kernel_shape(instr);
+        if (shape > KERNEL_UPDATE && (!hero || shape == KERNEL_ROW))
+            hero = instr;
+    }
+    return hero;
 }
 
 int instr_in_place_count(const Instr *instr)
@@ -187,14 +199,17 @@ int instr_in_place_count(const Instr *instr)
 
 static bool keeps_position(const Instr *user, const Instr *operand)
 {
-    return (op_has(user->op, OP_ELEMENTWISE) || user->op == OP_RESHAPE || user->op == OP_BITCAST_CONVERT) &&
+    return (op_has(user->op, OP_ELEMENTWISE) || user->op == OP_RESHAPE || user->op == OP_COPY ||
+            user->op == OP_BITCAST_CONVERT) &&
            shape_size(user->shape) == shape_size(operand->shape);
 }
 
-/* A cooperative reduction reads an element in the thread that would write it, and before it does. */
-static bool reads_early(const Instr *user)
+/* A cooperative reduction or an update reads an element in the thread that would write it, and before it does. */
+static bool reads_early(const Use *use)
 {
-    return user->op == OP_REDUCE && reduce_kernel_shape(user) != KERNEL_LOOP;
+    const Instr *user = use->user;
+    return (user->op == OP_REDUCE && reduce_kernel_shape(user) != KERNEL_LOOP) ||
+           (user->op == OP_DYNAMIC_UPDATE_SLICE && use_position(use) == 1);
 }
 
 bool fusion_may_overwrite(const Instr *fusion, int operand, int output)
@@ -205,6 +220,10 @@ bool fusion_may_overwrite(const Instr *fusion, int operand, int output)
     if (fusion->attributes->fusion_kind == FUSION_CUSTOM || !shape_is_array(result->shape) ||
         type_bytes(instr_type(parameter)) != type_bytes(instr_type(result)))
         return false;
+    /* A loop kernel writes such a scalar only after every block has read it. */
+    if (fusion->attributes->fusion_kind == FUSION_LOOP && shape_size(parameter->shape) == 1 &&
+        shape_size(result->shape) == 1)
+        return true;
     Arena arena = {0};
     bool *reached = ARENA_ARRAY(&arena, bool, body->id_limit), in_step = true;
     InstrList pending = {0};
@@ -212,7 +231,7 @@ bool fusion_may_overwrite(const Instr *fusion, int operand, int output)
     while (pending.count && in_step) {
         Instr *value = VEC_POP(&pending);
         FOR_EACH_USE(use, value) {
-            if (use->user->op == OP_TUPLE || reads_early(use->user) || reached[use->user->id])
+            if (use->user->op == OP_TUPLE || reads_early(use) || reached[use->user->id])
                 continue;
             in_step &= keeps_position(use->user, value);
             reached[use->user->id] = true;

@@ -7,11 +7,11 @@
 typedef enum {
     KERNEL_NONE,      /* not computed by a generated kernel: parameters, tuples, control flow, library calls */
     KERNEL_LOOP,      /* one thread can compute any element alone, so it fits into a kernel of any shape */
+    KERNEL_UPDATE,    /* an in-place update, which any of the next three or a loop kernel can have as an output */
     KERNEL_ROW,       /* a reduction over the minor dimensions */
     KERNEL_COLUMN,    /* a reduction over other dimensions */
     KERNEL_TRANSPOSE, /* a change of the minor dimension */
     /* Each of the rest is the root of its kernel, and takes in only its producers. */
-    KERNEL_UPDATE,
     KERNEL_SCATTER,
     KERNEL_SORT,
     KERNEL_SCAN,
@@ -19,7 +19,7 @@ typedef enum {
 } KernelShape;
 
 KernelShape instr_kernel_shape(const Instr *instr);
-/* The first instruction of a fusion's body that is not KERNEL_LOOP and so decides the kernel's shape, or NULL. */
+/* The instruction of a fusion's body that decides the kernel's shape, or NULL for a loop kernel. */
 const Instr *fusion_hero(const Instr *fusion);
 
 /* An array seen as [outer, length, inner], where an op works along `length`. */
@@ -32,6 +32,9 @@ Extents instr_extents(const Instr *instr);
 /* Whether rows are so few and so long that several blocks share each. Nothing as wide as the row can then use the
  * reduction's result in the same kernel. */
 bool rows_are_split(Extents extents);
+
+/* Whether a row kernel should also accumulate a reduction over its rows, of `words` 32-bit words for each column. */
+bool rows_carry_columns(Extents rows, int words);
 
 /* A transpose with size-1 dimensions dropped and neighbours that stay together merged. */
 typedef struct {
@@ -66,6 +69,12 @@ enum { MOST_UNSORTED_INDICES = 32 };
 enum { LONGEST_SORT_TILE = 2048 };
 
 ScatterMode scatter_mode(const Instr *scatter, bool deterministic);
+
+/* The positions that a kernel works through for an output: its elements, or those of its update. */
+static inline const Shape *output_domain(const Instr *output)
+{
+    return output->op == OP_DYNAMIC_UPDATE_SLICE ? output->operands[1]->shape : output->shape;
+}
 
 /* How many leading operands the instruction updates in place. */
 int instr_in_place_count(const Instr *instr);

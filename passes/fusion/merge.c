@@ -1,5 +1,7 @@
 /* Merges a kernel with its producers, and with siblings that read the same array, where one thread or one row of
  * threads can do the work of both. */
+#include <string.h>
+
 #include "passes/fusion/fusion.h"
 #include "support/integer.h"
 
@@ -9,8 +11,6 @@ enum {
     MOST_READS = 96,
     MOST_STREAMS = 12,
     MOST_HERO_WORDS = 8,
-    /* Bounds on the search, which keep the pass linear. */
-    FARTHEST_MERGE = 2048,
     SIBLINGS_TRIED = 4,
 };
 
@@ -26,7 +26,6 @@ typedef struct {
     Readers *readers;       /* by instruction id */
     int *seen;              /* by instruction id: the mark of the last search that met it */
     int mark;
-    VEC(Group *) pending;
 } Merger;
 
 static bool same_tiling(const Instr *a, const Instr *b)
@@ -45,11 +44,42 @@ static int64_t narrow_size(const Group *group)
     return group->shape == KERNEL_LOOP ? group->domain : shape_size(shape_output(group->hero->shape, 0));
 }
 
+static bool carries_columns(const Group *rows, const Group *columns)
+{
+    Extents along = instr_extents(rows->hero), across = instr_extents(columns->hero);
+    return across.outer == 1 && across.length == along.outer && across.inner == along.length &&
+           rows_carry_columns(along, rows->column_words + columns->hero_words);
+}
+
+/* Whether a loop joins a row kernel in its second launch, as a consumer of the sums of its columns. */
+static bool follows_columns(const Merger *m, const Group *host, const Group *guest)
+{
+    for (int i = 0; host->column_words && guest->shape == KERNEL_LOOP && i < guest->reads.count; i++) {
+        const Instr *value = guest->reads.at[i].value;
+        if (group_of(m->fuser, value) == host && node_of(m->fuser, value)->is_late)
+            return guest->domain == shape_size(value->shape);
+    }
+    return false;
+}
+
 static bool shapes_fit(const Group *host, const Group *guest)
 {
+    if (host->shape == KERNEL_ROW && guest->shape == KERNEL_COLUMN)
+        return carries_columns(host, guest);
+    if (guest->column_words &&
+        !rows_carry_columns(instr_extents(guest->hero), host->column_words + guest->column_words))
+        return false;
     if (guest->shape == KERNEL_LOOP)
         return guest->domain == host->domain || guest->domain == narrow_size(host);
     return guest->shape == host->shape && same_tiling(host->hero, guest->hero);
+}
+
+/* Whether a group's work on `domain` positions would fall in the second launch of a row kernel. */
+static bool would_be_late(const Merger *m, const Group *host, const Group *group, int64_t domain)
+{
+    if (host->shape != KERNEL_ROW || domain == host->domain)
+        return false;
+    return group->shape == KERNEL_COLUMN || follows_columns(m, host, group);
 }
 
 /* Whether all that `reader` takes from `writer` is at hand in the same thread of a kernel shaped like `host`. */
@@ -61,7 +91,13 @@ static bool reads_stay_local(const Merger *m, const Group *host, const Group *re
         if (group_of(m->fuser, read.value) != writer)
             continue;
         int64_t size = shape_size(read.value->shape);
-        if (!read.aligned || !(size == read.domain || (shares_row && size == narrow_size(host))))
+        bool late = node_of(m->fuser, read.value)->is_late ||
+                    (writer->shape == KERNEL_COLUMN && would_be_late(m, host, writer, size));
+        if (!read.aligned || instr_in_place_count(read.value) ||
+            late != ((read.domain != host->domain && node_of(m->fuser, read.reader)->is_late) ||
+                     would_be_late(m, host, reader, read.domain)))
+            return false;
+        if (size != read.domain && !(shares_row && size == narrow_size(host) && read.domain == host->domain))
             return false;
     }
     return true;
@@ -95,79 +131,34 @@ static bool is_within_limits(Merger *m, const Group *host, const Group *guest)
            host->hero_words + guest->hero_words <= MOST_HERO_WORDS && count_streams(m, host, guest) <= MOST_STREAMS;
 }
 
-/* Marks the groups between the two that `later` depends on. Fails if one of them depends on `earlier`. */
-static bool mark_dependences(Merger *m, const Group *earlier, Group *later)
-{
-    m->mark++;
-    m->pending.count = 0;
-    VEC_PUSH(m->fuser->arena, &m->pending, later);
-    while (m->pending.count) {
-        const Group *group = VEC_POP(&m->pending);
-        for (int i = 0; i < group->reads.count; i++) {
-            Group *source = group_of(m->fuser, group->reads.at[i].value);
-            if (source == earlier && group != later)
-                return false;
-            if (source->order > earlier->order && source->mark != m->mark) {
-                source->mark = m->mark;
-                VEC_PUSH(m->fuser->arena, &m->pending, source);
-            }
-        }
-    }
-    return true;
-}
-
-/* Orders the span from `first` to `last` as the marked groups, the merged one, and then the rest. */
-static void reorder(Merger *m, int first, int last, Group *merged)
-{
-    Group **groups = m->fuser->groups.at;
-    m->pending.count = 0;
-    VEC_PUSH(m->fuser->arena, &m->pending, merged);
-    int next = first;
-    for (int i = first + 1; i < last; i++)
-        if (groups[i] && groups[i]->mark == m->mark)
-            groups[next++] = groups[i];
-        else if (groups[i])
-            VEC_PUSH(m->fuser->arena, &m->pending, groups[i]);
-    for (int i = 0; next <= last; i++)
-        groups[next++] = i < m->pending.count ? m->pending.at[i] : NULL;
-    for (int i = first; i <= last; i++)
-        if (groups[i])
-            groups[i]->order = i;
-}
-
-static void absorb(const Fuser *fuser, Group *host, Group *guest)
-{
-    guest->merged_into = host;
-    host->hero_words += guest->hero_words;
-    for (int i = 0; i < guest->members.count; i++)
-        VEC_PUSH(fuser->arena, &host->members, guest->members.at[i]);
-    for (int i = 0; i < guest->body.count; i++)
-        VEC_PUSH(fuser->arena, &host->body, guest->body.at[i]);
-    for (int i = 0; i < guest->reads.count; i++)
-        VEC_PUSH(fuser->arena, &host->reads, guest->reads.at[i]);
-    int kept = 0;
-    for (int i = 0; i < host->reads.count; i++)
-        if (group_of(fuser, host->reads.at[i].value) != host)
-            host->reads.at[kept++] = host->reads.at[i];
-    host->reads.count = kept;
-}
-
 static bool may_merge_now(const Merger *m, const Group *group)
 {
     return shape_merges(group->shape) && group->shape <= m->last_shape;
 }
 
+/* Marks what a guest has brought into the second launch. */
+static void mark_late(const Merger *m, Group *host, const Group *guest)
+{
+    for (int i = 0; i < guest->members.count; i++) {
+        const Instr *member = guest->members.at[i];
+        node_of(m->fuser, member)->is_late = shape_size(shape_output(output_domain(member), 0)) != host->domain;
+    }
+    host->column_words += guest->hero_words;
+}
+
 static bool try_merge(Merger *m, Group *a, Group *b)
 {
     Group *earlier = a->order < b->order ? a : b, *later = earlier == a ? b : a;
-    Group *host = earlier->shape == KERNEL_LOOP && later->shape != KERNEL_LOOP ? later : earlier,
-          *guest = host == a ? b : a;
-    if (a == b || !may_merge_now(m, a) || !may_merge_now(m, b) || later->order - earlier->order > FARTHEST_MERGE ||
-        !shapes_fit(host, guest) || !reads_stay_local(m, host, later, earlier) || !is_within_limits(m, host, guest) ||
-        !mark_dependences(m, earlier, later))
+    bool later_hosts = later->shape != earlier->shape && (earlier->shape == KERNEL_LOOP || later->shape == KERNEL_ROW);
+    Group *host = later_hosts ? later : earlier, *guest = later_hosts ? earlier : later;
+    if (a == b || !may_merge_now(m, a) || !may_merge_now(m, b))
         return false;
-    reorder(m, earlier->order, later->order, host);
-    absorb(m->fuser, host, guest);
+    bool follows = follows_columns(m, host, guest);
+    if (!(follows || shapes_fit(host, guest)) || !reads_stay_local(m, host, later, earlier) ||
+        !is_within_limits(m, host, guest) || !join_groups(m->fuser, host, guest))
+        return false;
+    if (follows || (guest->shape == KERNEL_COLUMN && host->shape == KERNEL_ROW))
+        mark_late(m, host, guest);
     return true;
 }
 
@@ -192,12 +183,13 @@ static bool merge_once(Merger *m, Group *group)
     return false;
 }
 
-static void merge_round(Merger *m)
+static void merge_round(Merger *m, int64_t least_domain)
 {
     const Fuser *fuser = m->fuser;
-    m->readers = ARENA_ARRAY(fuser->arena, Readers, fuser->computation->id_limit);
+    memset(m->readers, 0, (size_t)fuser->computation->id_limit * sizeof(Readers));
     FOR_EACH_INSTR(instr, fuser->computation) {
-        if (!node_of(fuser, instr)->group || !may_merge_now(m, group_of(fuser, instr)))
+        if (!node_of(fuser, instr)->group || !may_merge_now(m, group_of(fuser, instr)) ||
+            group_of(fuser, instr)->domain < least_domain)
             continue;
         while (merge_once(m, group_of(fuser, instr)))
             continue;
@@ -214,10 +206,14 @@ static void merge_round(Merger *m)
 
 void merge_groups(Fuser *fuser)
 {
-    /* Row kernels choose first, since only they can keep both a reduction's input and its consumers on chip. */
+    /* One merge can rule out another, so the ones that save most go first: large kernels before small ones, and row
+     * kernels before the rest, since only they keep both a reduction's input and its consumers on chip. */
+    static const KernelShape last_shapes[] = {KERNEL_ROW, KERNEL_TRANSPOSE};
     Merger m = {.fuser = fuser, .seen = ARENA_ARRAY(fuser->arena, int, fuser->computation->id_limit)};
-    m.last_shape = KERNEL_ROW;
-    merge_round(&m);
-    m.last_shape = KERNEL_TRANSPOSE;
-    merge_round(&m);
+    m.readers = ARENA_ARRAY(fuser->arena, Readers, fuser->computation->id_limit);
+    for (int i = 0; i < COUNT_OF(last_shapes); i++)
+        for (int64_t least_domain = 1 << 24; least_domain; least_domain >>= 4) {
+            m.last_shape = last_shapes[i];
+            merge_round(&m, least_domain);
+        }
 }

@@ -60,15 +60,6 @@ static Dims operand_axes(const Instr *dot, int side)
     return dims_select(axes, dims_invert(dims_join(dims_join(batch, free), contracting)));
 }
 
-/* Broadcasts an operand whose dimensions go to these positions, in any order. */
-static Instr *spread(Builder *b, Instr *operand, Dims sizes, Dims positions)
-{
-    Dims sorted = dims_sorted(positions), permutation = {0};
-    for (int i = 0; i < sorted.count; i++)
-        dims_push(&permutation, dims_find(positions, sorted.at[i]));
-    return build_broadcast(b, build_transpose(b, operand, permutation), sizes, sorted);
-}
-
 /* A matrix keeps its own order in the product, so that it is read straight through. */
 static Instr *dot_as_reduction(Builder *b, const Instr *dot, Instr *const *operands, ElementType sum)
 {
@@ -83,8 +74,8 @@ static Instr *dot_as_reduction(Builder *b, const Instr *dot, Instr *const *opera
     ElementType type = type_is_small_float(sum) ? TYPE_F32 : sum;
     Instr *factors[2];
     for (int side = 0; side < 2; side++)
-        factors[side] =
-            spread(b, build_convert(b, operands[side], type), product, dims_select(position, operand_axes(dot, side)));
+        factors[side] = build_spread(b, build_convert(b, operands[side], type), product,
+                                     dims_select(position, operand_axes(dot, side)));
     Dims reduced = dims_sorted(dims_select(position, dims_range(instr_rank(dot), depth.count)));
     Instr *inputs[] = {build_binary(b, OP_MULTIPLY, factors[0], factors[1]), build_scalar(b, type, 0)};
     Instr *total = build_reduce(b, inputs, 1, reduced, build_reducer(b, OP_ADD, type));

@@ -8,6 +8,7 @@
 Instr *lower_dot(const PassContext *context, Builder *b, Instr *dot);
 Instr *lower_scan(const PassContext *context, Builder *b, Instr *reduce_window);
 Instr *lower_scatter(const PassContext *context, Builder *b, Instr *scatter);
+Instr *scatter_as_select(Builder *b, const Instr *scatter);
 Instr *lower_topk(const PassContext *context, Builder *b, Instr *topk);
 
 /* A stable sort along one dimension, ordered by its first `key_count` operands in turn, floats in their total order. */

@@ -86,6 +86,9 @@ static void sort_vectors(Builder *b, Parts *parts)
 
 Instr *lower_scatter(const PassContext *context, Builder *b, Instr *scatter)
 {
+    Instr *select = scatter_as_select(b, scatter);
+    if (select)
+        return select;
     if (scatter_mode(scatter, context->options->deterministic) != SCATTER_ORDERED)
         return NULL;
     Parts parts = take_apart(context, b, scatter);
