@@ -78,6 +78,10 @@ $(BUILD)/bin/%: $(BUILD)/objects/tools/%_main.o $(BUILD)/libhloc.a
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LDLIBS) -o $@
 
+$(BUILD)/bench/%: $(BUILD)/objects/bench/%.o $(BUILD)/libhloc.a
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LDLIBS) -o $@
+
 $(BUILD)/libtest.a: $(TEST_SUPPORT)
 	@rm -f $@
 	@$(AR) qcs $@ $^

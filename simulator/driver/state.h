@@ -111,9 +111,9 @@ typedef struct {
     Context contexts[MAX_DEVICES];
     void *handles; /* a search tree of every Object */
     Stream *streams[MAX_STREAMS];
-    int stream_bound; /* above the number of every stream */
-    uint64_t tick;
-    Clock host; /* what host threads have waited for */
+    int stream_bound;        /* above the number of every stream */
+    uint64_t tick, finished; /* how many operations have been made, and run */
+    Clock host;              /* what host threads have waited for */
 } Driver;
 
 extern Driver simulated_driver;

@@ -69,6 +69,7 @@ static bool run_next(Stream *stream)
     if (finished) {
         entries_drop(&stream->queue, entry->tick);
         stream->queued--;
+        driver->finished++;
         pthread_cond_broadcast(&driver->progress);
     }
     return finished;
@@ -79,10 +80,11 @@ bool work_until(const Stream *stream, const _Atomic bool *flag, bool block)
     /* Streams are tried in turn from the awaited one, which keeps its turn for as long as it can go on. */
     for (int number = stream ? stream->number : 0, idle = 0; stream ? stream->queued > 0 : !*flag;) {
         Stream *next = driver->streams[number];
-        if (next && next->queued && !next->running && run_next(next)) {
-            idle = 0;
+        uint64_t finished = driver->finished;
+        bool ran = next && next->queued && !next->running && run_next(next);
+        idle = driver->finished == finished ? idle : 0;
+        if (ran)
             continue;
-        }
         number = (number + 1) % driver->stream_bound;
         if (++idle <= driver->stream_bound)
             continue;

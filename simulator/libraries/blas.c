@@ -4,31 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "simulator/driver/state.h"
-#include "simulator/libraries/matmul.h"
+#include "simulator/libraries/descriptors.h"
 #include "simulator/simulator.h"
 #include "support/element.h"
 #include "support/integer.h"
 
-#define INVALID(...) call_fail(CUDA_ERROR_INVALID_VALUE, "cuBLASLt: " __VA_ARGS__)
-#define UNSUPPORTED(...) call_fail(CUDA_ERROR_NOT_SUPPORTED, "cuBLASLt: " __VA_ARGS__)
-
 enum { FULL_ALIGNMENT = 256, WANTED_WORKSPACE = 1 << 20, ALGORITHM_MARK = 0x51a1a160 };
-
-typedef struct {
-    int device;
-} Handle;
-
-typedef struct {
-    int32_t compute, scale_type, pointer_mode, transposes[3], epilogue, bias_type;
-    uint64_t bias;
-    int64_t bias_step;
-} Description;
-
-typedef struct {
-    int32_t type, order, batches;
-    int64_t rows, columns, leading, batch_step;
-} Layout;
 
 typedef struct {
     uint64_t workspace_bytes;
@@ -87,41 +68,6 @@ static const Field preference_fields[] = {
     FIELD(Preference, MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignments[2]),
     FIELD(Preference, MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignments[3]),
 };
-
-/* The manual's combinations of types, each for a set of compute types. */
-#define COMPUTE(name) (1U << (CUBLAS_COMPUTE_##name - CUBLAS_COMPUTE_16F))
-#define PLAIN(name) (COMPUTE(name) | COMPUTE(name##_PEDANTIC))
-#define FAST (COMPUTE(32F_FAST_16F) | COMPUTE(32F_FAST_16BF) | COMPUTE(32F_FAST_TF32))
-static const struct {
-    unsigned computes;
-    ElementType scale, input, output;
-    bool has_epilogues;
-} combinations[] = {
-    {PLAIN(16F), TYPE_F16, TYPE_F16, TYPE_F16, true},        {PLAIN(32I), TYPE_S32, TYPE_S8, TYPE_S32, false},
-    {PLAIN(32I), TYPE_F32, TYPE_S8, TYPE_S8, true},          {PLAIN(32F), TYPE_F32, TYPE_F16, TYPE_F16, true},
-    {PLAIN(32F), TYPE_F32, TYPE_BF16, TYPE_BF16, true},      {PLAIN(32F), TYPE_F32, TYPE_F16, TYPE_F32, true},
-    {PLAIN(32F), TYPE_F32, TYPE_BF16, TYPE_F32, true},       {PLAIN(32F), TYPE_F32, TYPE_S8, TYPE_F32, false},
-    {PLAIN(32F) | FAST, TYPE_F32, TYPE_F32, TYPE_F32, true}, {PLAIN(32F) | FAST, TYPE_C64, TYPE_C64, TYPE_C64, false},
-    {PLAIN(64F), TYPE_F64, TYPE_F64, TYPE_F64, true},        {PLAIN(64F), TYPE_C128, TYPE_C128, TYPE_C128, false},
-};
-
-/* The place in a Matmul of each of a call's four layouts. */
-static const int places[] = {MATRIX_A, MATRIX_B, MATRIX_C, MATRIX_D};
-
-static ElementType element_type(int32_t type)
-{
-    switch (type) {
-    case CUDA_R_16F: return TYPE_F16;
-    case CUDA_R_16BF: return TYPE_BF16;
-    case CUDA_R_32F: return TYPE_F32;
-    case CUDA_R_64F: return TYPE_F64;
-    case CUDA_C_32F: return TYPE_C64;
-    case CUDA_C_64F: return TYPE_C128;
-    case CUDA_R_8I: return TYPE_S8;
-    case CUDA_R_32I: return TYPE_S32;
-    default: return TYPE_TOKEN;
-    }
-}
 
 static cublasStatus_t blas_status(CUresult status)
 {
@@ -221,105 +167,6 @@ SET(operation, cublasLtMatmulDesc_t, cublasLtMatmulDescAttributes_t, description
 SET(layout, cublasLtMatrixLayout_t, cublasLtMatrixLayoutAttribute_t, layout_fields)
 SET(preference, cublasLtMatmulPreference_t, cublasLtMatmulPreferenceAttributes_t, preference_fields)
 
-static CUresult describe_matrix(const Layout *layout, int32_t transpose, const char *name, Matrix *matrix)
-{
-    if (!layout || (unsigned)transpose > CUBLAS_OP_C)
-        return INVALID("%s has no layout, or a bad transposition", name);
-    bool by_rows = layout->order == CUBLASLT_ORDER_ROW;
-    if (!by_rows && layout->order != CUBLASLT_ORDER_COL)
-        return UNSUPPORTED("the order of %s is not simulated", name);
-    if (layout->rows < 1 || layout->columns < 1 || layout->batches < 1 || layout->batch_step < 0)
-        return INVALID("%s is empty, or has a negative batch stride", name);
-    if (max_of(max_of(layout->rows, layout->columns), layout->leading) > INT32_MAX || layout->batch_step >> 40)
-        return UNSUPPORTED("a size or stride of %s is too large", name);
-    if (layout->leading < (by_rows ? layout->columns : layout->rows))
-        return INVALID("the leading dimension %" PRId64 " of %s is too small for %" PRId64 " x %" PRId64,
-                       layout->leading, name, layout->rows, layout->columns);
-    bool swapped = transpose != CUBLAS_OP_N;
-    *matrix = (Matrix){.type = element_type(layout->type),
-                       .rows = swapped ? layout->columns : layout->rows,
-                       .columns = swapped ? layout->rows : layout->columns,
-                       .row_step = by_rows != swapped ? layout->leading : 1,
-                       .column_step = by_rows != swapped ? 1 : layout->leading,
-                       .batch_step = layout->batch_step,
-                       .conjugated = transpose == CUBLAS_OP_C};
-    return CUDA_SUCCESS;
-}
-
-static CUresult check_types(const Description *description, const Matrix *matrices, bool *has_epilogues)
-{
-    ElementType a = matrices[MATRIX_A].type, b = matrices[MATRIX_B].type, c = matrices[MATRIX_C].type,
-                d = matrices[MATRIX_D].type, scale = element_type(description->scale_type);
-    unsigned position = (unsigned)description->compute - CUBLAS_COMPUTE_16F;
-    for (int i = 0; position < 32 && a == b && c == d && i < COUNT_OF(combinations); i++)
-        if (combinations[i].computes >> position & 1 && combinations[i].scale == scale && combinations[i].input == a &&
-            combinations[i].output == d) {
-            *has_epilogues = combinations[i].has_epilogues;
-            return CUDA_SUCCESS;
-        }
-    return UNSUPPORTED("compute type %d with %s scales does not combine the types %s x %s + %s -> %s",
-                       description->compute, type_name(scale), type_name(a), type_name(b), type_name(c), type_name(d));
-}
-
-static CUresult describe_epilogue(const Description *description, const Layout *d, bool allowed, Matmul *matmul)
-{
-    int32_t epilogue = description->epilogue, activation = epilogue & ~CUBLASLT_EPILOGUE_BIAS;
-    if (epilogue == CUBLASLT_EPILOGUE_DEFAULT)
-        return CUDA_SUCCESS;
-    matmul->relu = activation == CUBLASLT_EPILOGUE_RELU;
-    matmul->gelu = activation == CUBLASLT_EPILOGUE_GELU;
-    if (!matmul->relu && !matmul->gelu && epilogue != CUBLASLT_EPILOGUE_BIAS)
-        return UNSUPPORTED("epilogue %d is not simulated", epilogue);
-    if (!allowed || d->order != CUBLASLT_ORDER_COL)
-        return UNSUPPORTED("there is no epilogue for these types, or for a row-major D");
-    if (epilogue == activation)
-        return CUDA_SUCCESS;
-    ElementType type = element_type(d->type) == TYPE_S8 ? TYPE_F32 : element_type(d->type);
-    if (description->bias_type != -1 && element_type(description->bias_type) != type)
-        return UNSUPPORTED("the bias must be %s", type_name(type));
-    if (!description->bias || description->bias_step < 0 || description->bias % (uint64_t)type_bytes(type))
-        return INVALID("the bias pointer is missing or misaligned");
-    matmul->matrices[MATRIX_BIAS] =
-        (Matrix){description->bias, type, d->rows, 1, 1, .batch_step = description->bias_step};
-    return CUDA_SUCCESS;
-}
-
-/* Everything that the descriptors alone decide. */
-static CUresult describe(const Handle *handle, const Description *description, const Layout *const layouts[4],
-                         Matmul *matmul)
-{
-    if (!handle || !description)
-        return INVALID("the handle or the operation is NULL");
-    if (handle->device != current_context()->device)
-        return INVALID("the handle is of device %d, which is not current", handle->device);
-    if (description->pointer_mode != CUBLASLT_POINTER_MODE_HOST || description->transposes[2] != CUBLAS_OP_N)
-        return UNSUPPORTED("alpha and beta must be on the host, and C not transposed");
-    *matmul = (Matmul){handle->device, .tf32 = description->compute == CUBLAS_COMPUTE_32F_FAST_TF32,
-                       .input_precision = description->compute == CUBLAS_COMPUTE_32F_FAST_16F    ? TYPE_F16
-                                          : description->compute == CUBLAS_COMPUTE_32F_FAST_16BF ? TYPE_BF16
-                                                                                                 : TYPE_COUNT};
-    for (int i = 0; i < 4; i++) {
-        TRY(describe_matrix(layouts[i], i < 2 ? description->transposes[i] : CUBLAS_OP_N, matrix_names[places[i]],
-                            &matmul->matrices[places[i]]));
-        if (layouts[i]->batches != layouts[0]->batches)
-            return INVALID("the batch counts of A and of %s differ", matrix_names[places[i]]);
-    }
-    matmul->batches = layouts[0]->batches;
-    const Matrix *a = &matmul->matrices[MATRIX_A], *b = a + MATRIX_B, *c = a + MATRIX_C, *d = a + MATRIX_D;
-    if (a->columns != b->rows || a->rows != d->rows || b->columns != d->columns || c->rows != d->rows ||
-        c->columns != d->columns || layouts[2]->order != layouts[3]->order)
-        return INVALID("the shapes of A, B, C and D do not agree");
-    if (matmul->batches > 1 && d->batch_step < min_of(d->rows, d->columns))
-        return INVALID("the batches of D overlap");
-    bool has_epilogues = false;
-    TRY(check_types(description, matmul->matrices, &has_epilogues));
-    if (a->type == TYPE_S8 && d->type != TYPE_F32 &&
-        (a->column_step != 1 || b->row_step != 1 ||
-         (layouts[0]->leading | layouts[1]->leading | layouts[3]->leading | a->rows | a->columns) % 4))
-        return UNSUPPORTED("int8 needs k minor in A and B, and m, k and leading dimensions in multiples of 4");
-    return describe_epilogue(description, layouts[3], has_epilogues, matmul);
-}
-
 static CUresult choose_algorithm(const Handle *handle, const Description *description, const Layout *const layouts[4],
                                  const Preference *preference, int wanted, cublasLtMatmulHeuristicResult_t *result)
 {
@@ -327,14 +174,14 @@ static CUresult choose_algorithm(const Handle *handle, const Description *descri
     Matmul matmul;
     if (!preference || wanted < 1)
         return INVALID("the heuristic needs a preference and room for a result");
-    TRY(describe(handle, description, layouts, &matmul));
+    TRY(describe_matmul(handle, description, layouts, &matmul));
     uint64_t bias = description->bias | FULL_ALIGNMENT;
     Algorithm algorithm = {ALGORITHM_MARK, .bias_alignment = (uint32_t)(bias & -bias),
                            .workspace_bytes = preference->workspace_bytes < WANTED_WORKSPACE ? 0 : WANTED_WORKSPACE};
     for (int i = 0; i < 4; i++) {
         uint32_t promised = algorithm.alignments[i] = preference->alignments[i];
         if (!promised || promised & (promised - 1))
-            return INVALID("the alignment %u of %s is not a power of two", promised, matrix_names[places[i]]);
+            return INVALID("the alignment %u of %s is not a power of two", promised, matrix_names[layout_places[i]]);
     }
     *result = (cublasLtMatmulHeuristicResult_t){.workspaceSize = algorithm.workspace_bytes, .wavesCount = 1};
     memcpy(&result->algo, &algorithm, sizeof(algorithm));
@@ -382,12 +229,13 @@ static CUresult check_algorithm(const Call *call, const Matmul *matmul)
     if (matmul->matrices[MATRIX_BIAS].address % algorithm.bias_alignment)
         return UNSUPPORTED("the bias is less aligned than the one that the heuristic saw");
     for (int i = 0; i < 4; i++) {
-        const Matrix *matrix = &matmul->matrices[places[i]];
-        int64_t needed = max_of(algorithm.alignments[i], matrix->type == TYPE_S8 ? 4 : type_bytes(matrix->type));
+        const Matrix *matrix = &matmul->matrices[layout_places[i]];
+        int64_t needed =
+            max_of(algorithm.alignments[i], max_of(narrow_alignment(matmul->matrices), type_bytes(matrix->type)));
         if (matrix->address % (uint64_t)needed)
             return UNSUPPORTED("%s at 0x%llx is not aligned to the %" PRId64
                                " bytes that its type or the heuristic needs",
-                               matrix_names[places[i]], matrix->address, needed);
+                               matrix_names[layout_places[i]], matrix->address, needed);
     }
     return CUDA_SUCCESS;
 }
@@ -425,15 +273,15 @@ static CUresult submit_matmul(const Call *call)
     Matmul matmul;
     Stream *stream;
     TRY(stream_find(call->stream, &stream));
-    TRY(describe(call->handle, call->description, call->layouts, &matmul));
+    TRY(describe_matmul(call->handle, call->description, call->layouts, &matmul));
     if (!call->alpha || !call->beta)
         return INVALID("alpha or beta is NULL");
-    matmul.alpha = read_scale(element_type(call->description->scale_type), call->alpha);
-    matmul.beta = read_scale(element_type(call->description->scale_type), call->beta);
+    matmul.alpha = read_scale(blas_element_type(call->description->scale_type), call->alpha);
+    matmul.beta = read_scale(blas_element_type(call->description->scale_type), call->beta);
     for (int i = 0; i < 4; i++) {
-        if (!call->pointers[i] && (places[i] != MATRIX_C || matmul.beta != 0))
-            return INVALID("%s is NULL", matrix_names[places[i]]);
-        matmul.matrices[places[i]].address = (uintptr_t)call->pointers[i];
+        if (!call->pointers[i] && (layout_places[i] != MATRIX_C || matmul.beta != 0))
+            return INVALID("%s is NULL", matrix_names[layout_places[i]]);
+        matmul.matrices[layout_places[i]].address = (uintptr_t)call->pointers[i];
     }
     TRY(check_algorithm(call, &matmul));
     if (matmul.beta == 0)

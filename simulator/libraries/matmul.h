@@ -1,4 +1,4 @@
-/* The arithmetic of cuBLASLt: D = epilogue(alpha A B + beta C + bias), on arguments that blas.c has checked. */
+/* The arithmetic of cuBLASLt: D = epilogue(alpha A B + beta C + bias), on arguments that have been checked. */
 #ifndef HLOC_SIMULATOR_LIBRARIES_MATMUL_H
 #define HLOC_SIMULATOR_LIBRARIES_MATMUL_H
 

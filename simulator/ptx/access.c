@@ -17,6 +17,12 @@ INLINE u64 window(Space space)
     return space == SPACE_GLOBAL ? 0 : (u64)space << WINDOW_SHIFT;
 }
 
+static Space space_of(u64 address)
+{
+    u64 top = address >> WINDOW_SHIFT;
+    return top > SPACE_GLOBAL && top < SPACE_COUNT ? (Space)top : SPACE_GLOBAL;
+}
+
 VECTORISED void request_start(Request *restrict request, const Warp *warp, const Instruction *in, int position,
                               int which)
 {
@@ -49,8 +55,7 @@ static void generic_access(Request *request, Warp *warp, uint32_t mask)
 {
     uint32_t masks[SPACE_COUNT] = {0};
     FOR_MASK(lane, mask) {
-        u64 top = request->addresses[lane] >> WINDOW_SHIFT;
-        Space space = top > SPACE_GLOBAL && top < SPACE_COUNT ? (Space)top : SPACE_GLOBAL;
+        Space space = space_of(request->addresses[lane]);
         masks[space] |= 1U << lane;
         request->addresses[lane] -= window(space);
     }
@@ -59,7 +64,7 @@ static void generic_access(Request *request, Warp *warp, uint32_t mask)
             request_run(request, warp, space, masks[space]);
 }
 
-void request_run(Request *request, Warp *warp, Space space, uint32_t mask)
+VECTORISED void request_run(Request *request, Warp *warp, Space space, uint32_t mask)
 {
     u64 all_bits = 0;
     FOR_LANES(lane)
@@ -293,31 +298,43 @@ static void wait_for_copies(Warp *warp, const Instruction *in, uint32_t mask)
     warp->copies.count = kept;
 }
 
+/* cvta, to a generic address or with .to from one. */
+VECTORISED static void change_window(LANE_PARAMETERS)
+{
+    u32 top = (u32)(window(in->space) >> 32), change = in->variant ? -top : top;
+    FOR_LANES(lane) {
+        out[lane] = first[lane];
+        out[LANES + lane] = first[LANES + lane] + change;
+    }
+}
+
 /* clang-format off */
-FAST_LANEWISE(to_generic, u64, u64, a + window(in->space))
-FAST_LANEWISE(from_generic, u64, u64, a - window(in->space))
+LANEWISE(in_space, u32, u64, -(u32)(space_of(a) == in->space))
+LANEWISE(any_policy, u64, u32, 0)
 /* clang-format on */
 
 #define SPACES "global|shared|shared::cta|local|param|const"
 #define SCOPES " ?cta|gpu|sys"
 #define PREFETCH " ?L2::64B|L2::128B|L2::256B"
-#define EVICTION " ?L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate"
+#define EVICTION " ?L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate ?L2::cache_hint"
 #define VECTOR " ?v2|v4 b8|b16|b32|b64|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"
 #define ATOMIC " ?relaxed|acquire|release|acq_rel ?global|shared|shared::cta" SCOPES
 #define INTEGER_UPDATE " =add|and|or|xor|exch|min|max|inc|dec b32|b64|u32|u64|s32|s64"
 #define FLOAT_UPDATE " add ?noftz f16|f16x2|bf16|bf16x2|f32|f64"
 
 const Form access_forms[] = {
-    {"ld|ldu ?" SPACES " ?weak|volatile|relaxed|acquire ?nc ?ca|cg|cs|lu|cv" SCOPES EVICTION PREFETCH VECTOR, "Va",
+    {"ld|ldu ?" SPACES " ?weak|volatile|relaxed|acquire ?nc ?ca|cg|cs|lu|cv" SCOPES EVICTION PREFETCH VECTOR, "Va?d",
      .execute = load},
-    {"st ?" SPACES " ?weak|volatile|relaxed|release ?wb|cg|cs|wt" SCOPES EVICTION VECTOR, "av", .execute = store},
+    {"st ?" SPACES " ?weak|volatile|relaxed|release ?wb|cg|cs|wt" SCOPES EVICTION VECTOR, "av?d", .execute = store},
     {"atom" ATOMIC INTEGER_UPDATE, "Tat", .execute = update},
     {"atom" ATOMIC FLOAT_UPDATE, "Tat", .execute = update},
     {"atom" ATOMIC " =-|-|-|-|-|-|-|-|-|cas b16|b32|b64", "Tatt", .execute = update},
     {"red" ATOMIC INTEGER_UPDATE, "at", .execute = update},
     {"red" ATOMIC FLOAT_UPDATE, "at", .execute = update},
-    {"cvta " SPACES " u64", "Tt", .compute = to_generic},
-    {"cvta to " SPACES " u64", "Tt", .compute = from_generic},
+    {"cvta ?=-|to " SPACES " u64", "Tt", .compute = change_window},
+    {"isspacep " SPACES, "Pd", .compute = in_space},
+    {"createpolicy fractional L2::evict_first|L2::evict_last|L2::evict_normal ?L2::evict_unchanged b64", "T?f",
+     .compute = any_policy},
     {"membar cta|gl|sys", "", .execute = fence},
     {"fence ?sc|acq_rel cta|gpu|sys", "", .execute = fence},
     {"prefetch ?global L1|L2", "a", .execute = ignore},

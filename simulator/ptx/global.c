@@ -128,7 +128,7 @@ static _Noreturn void fail_forbidden(const Request *request, Warp *warp, uint32_
 static void count_sectors(Warp *warp, const uint64_t *sectors, int count)
 {
     int repeated = 0;
-    if (warp->sector_count && sectors[0] <= warp->sectors[warp->sector_count - 1] &&
+    if (count && warp->sector_count && sectors[0] <= warp->sectors[warp->sector_count - 1] &&
         sectors[count - 1] >= warp->sectors[0])
         for (int i = 0, j = 0; i < count && j < warp->sector_count;) {
             uint64_t new = sectors[i], old = warp->sectors[j];
@@ -137,13 +137,13 @@ static void count_sectors(Warp *warp, const uint64_t *sectors, int count)
             j += new >= old;
         }
     warp->block->counters.sectors += (uint64_t)(count - repeated);
-    memcpy(warp->sectors, sectors, sizeof(warp->sectors));
+    memcpy(warp->sectors, sectors, sizeof(*sectors) * (size_t)count);
     warp->sector_count = count;
 }
 
 static void count_scattered(const Request *request, Warp *warp, uint32_t mask)
 {
-    uint64_t sorted[LANES], sectors[LANES] = {0};
+    uint64_t sorted[LANES], sectors[LANES];
     int count = 0, sector_count = 0;
     FOR_MASK(lane, mask) {
         int at = count++;
@@ -177,10 +177,11 @@ VECTORISED static bool access_coalesced(Request *request, Warp *warp)
         memory_mark(allocation, first, bytes, true);
     }
     uint64_t sectors[LANES];
-    FOR_LANES(lane)
-        sectors[lane] = (first >> SECTOR_SHIFT) + (uint64_t)lane;
+    int count = 0;
+    for (uint64_t sector = first >> SECTOR_SHIFT; sector <= (first + bytes - 1) >> SECTOR_SHIFT; sector++)
+        sectors[count++] = sector;
     warp->block->counters.needed_bytes += bytes;
-    count_sectors(warp, sectors, (int)(((first + bytes - 1) >> SECTOR_SHIFT) - sectors[0] + 1));
+    count_sectors(warp, sectors, count);
     return true;
 }
 

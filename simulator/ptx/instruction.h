@@ -77,7 +77,7 @@ struct Instruction {
     bool in_place;         /* its result is also one of its operands */
     uint8_t variant, flags, vector, operand_count;
     Operand operands[MAX_OPERANDS];
-    int32_t offsets[2]; /* of its addresses, in order */
+    int64_t offsets[2]; /* of its addresses, in order */
     int target;         /* of a branch; for FLOW_INDEXED, how many there are */
     int rounding;       /* as in fenv.h */
     int line;
@@ -92,7 +92,7 @@ struct Instruction {
  * `operands` has a letter for each, upper case for a result. Braces are ignored.
  *   t  the first type      s  the second type      w  twice the first type      v  `vector` of the first type
  *   u  32 bits             f  f32                  p  a predicate               Q  an optional `|predicate`
- *   a  an address          l  a label              ?  the rest are optional */
+ *   d  64 bits             a  an address           l  a label                   ?  the rest are optional */
 typedef struct {
     const char *pattern, *operands;
     Lanewise *compute;

@@ -6,7 +6,6 @@ __extension__ typedef unsigned __int128 u128;
 
 #define SIGNLESS(bits, T)                                                                   \
     FAST_LANEWISE(move_##bits, T, T, a)                                                     \
-    FAST_LANEWISE(add_##bits, T, T, a + b)                                                  \
     FAST_LANEWISE(subtract_##bits, T, T, a - b)                                             \
     FAST_LANEWISE(multiply_add_##bits, T, T, (a * b + c))                                   \
     FAST_LANEWISE(multiply_##bits, T, T, (a * b))                                           \
@@ -142,7 +141,17 @@ INLINE u32 funnel_shift(u32 low, u32 high, u32 count, bool left, bool clamp)
     return choose(clamp & (count > 31), choose(left, low, high), shifted);
 }
 
+/* Every address takes one, and a carry between planes is quicker than joining them. */
+VECTORISED static void add_64(LANE_PARAMETERS)
+{
+    FOR_LANES(lane) {
+        u32 low = out[lane] = first[lane] + second[lane];
+        out[LANES + lane] = first[LANES + lane] + second[LANES + lane] + (low < first[lane]);
+    }
+}
+
 /* clang-format off */
+FAST_LANEWISE(add_32, u32, u32, a + b)
 SIGNLESS(32, u32)
 SIGNLESS(64, u64)
 BY_SIGN(s16, u16, s32, 16, true, LANEWISE)

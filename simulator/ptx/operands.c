@@ -152,7 +152,7 @@ Operand decoder_read_operand(Decoder *decoder, const PtxType *type)
     return variable_address(decoder, symbol);
 }
 
-static void read_address(Decoder *decoder, Instruction *in, int32_t *offset)
+static void read_address(Decoder *decoder, Instruction *in, int64_t *offset)
 {
     Reader *reader = &decoder->reader;
     reader_expect(reader, "[");
@@ -161,10 +161,7 @@ static void read_address(Decoder *decoder, Instruction *in, int32_t *offset)
     if (variable && variable->space == SPACE_LOCAL)
         in->space = SPACE_LOCAL;
     in->operands[in->operand_count++] = decoder_read_operand(decoder, NULL);
-    int64_t value = reader_accept(reader, "+") || reader_at_number(reader) ? (int64_t)reader_number(reader, NULL) : 0;
-    if (value != (int32_t)value)
-        reader_fail(reader, "an address offset has more than 32 bits");
-    *offset = (int32_t)value;
+    *offset = reader_accept(reader, "+") || reader_at_number(reader) ? (int64_t)reader_number(reader, NULL) : 0;
     reader_expect(reader, "]");
 }
 
@@ -174,6 +171,7 @@ static const PtxType *letter_type(const Instruction *in, char letter)
     case 's': return in->source_type;
     case 'w': return ptx_type(in->type->bytes == 4 ? "b64" : "b32", 3);
     case 'u': return ptx_type("b32", 3);
+    case 'd': return ptx_type("b64", 3);
     case 'f': return ptx_type("f32", 3);
     case 'p':
     case 'q': return ptx_type("pred", 4);

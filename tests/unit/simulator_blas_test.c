@@ -22,8 +22,9 @@ typedef struct {
 } Product;
 
 static const cudaDataType_t data_types[TYPE_COUNT] = {
-    [TYPE_F16] = CUDA_R_16F, [TYPE_BF16] = CUDA_R_16BF, [TYPE_F32] = CUDA_R_32F, [TYPE_F64] = CUDA_R_64F,
-    [TYPE_C64] = CUDA_C_32F, [TYPE_C128] = CUDA_C_64F,  [TYPE_S8] = CUDA_R_8I,   [TYPE_S32] = CUDA_R_32I,
+    [TYPE_F16] = CUDA_R_16F, [TYPE_BF16] = CUDA_R_16BF, [TYPE_F32] = CUDA_R_32F,
+    [TYPE_F64] = CUDA_R_64F, [TYPE_C64] = CUDA_C_32F,   [TYPE_C128] = CUDA_C_64F,
+    [TYPE_S8] = CUDA_R_8I,   [TYPE_S32] = CUDA_R_32I,   [TYPE_F8E4M3FN] = CUDA_R_8F_E4M3,
 };
 
 static double complex load(ElementType type, const void *data, int index)
@@ -158,9 +159,11 @@ static void products_match_a_plain_loop(void **state)
         {TYPE_BF16, TYPE_F32, TYPE_F32, CUBLAS_COMPUTE_32F, 1, 6, 9, 1, 0, {t, n}, CUBLASLT_EPILOGUE_BIAS, .beta = 0},
         {TYPE_F64, TYPE_F64, TYPE_F64, CUBLAS_COMPUTE_64F, 3, 4, 1, 1, 0, {n, n}, CUBLASLT_EPILOGUE_RELU, .beta = -1},
         {TYPE_S8, TYPE_S32, TYPE_S32, CUBLAS_COMPUTE_32I, 8, 5, 12, 2, 4, {t, n}, .beta = 3},
+        {TYPE_F8E4M3FN, TYPE_BF16, TYPE_F32, CUBLAS_COMPUTE_32F, 8, 3, 16, 1, 0, {t, n}, .beta = 0},
         {TYPE_C64, TYPE_C64, TYPE_C64, CUBLAS_COMPUTE_32F, 4, 3, 5, 2, 0, {CUBLAS_OP_C, n}, .beta = 2},
         {TYPE_C128, TYPE_C128, TYPE_C128, CUBLAS_COMPUTE_64F, 2, 3, 4, 1, 1, {n, t}, .beta = 0},
     };
+    simulator_set_architecture(89);
     for (int i = 0; i < COUNT_OF(products); i++) {
         Product p = prepare(gpu, products[i]);
         size_t size = (size_t)type_bytes(p.output);
@@ -201,6 +204,7 @@ static void forbidden_arguments_are_refused(void **state)
     Product good = prepare(gpu, (Product){TYPE_F16, TYPE_F16, TYPE_F32, CUBLAS_COMPUTE_32F, 8, 8, 8, 1, .beta = 1});
     SPOILED(p.scale = TYPE_F16, NOT_SUPPORTED, "does not combine");
     SPOILED(p.compute = CUBLAS_COMPUTE_32F_FAST_TF32, NOT_SUPPORTED, "does not combine");
+    SPOILED(p.input = TYPE_F8E4M3FN, NOT_SUPPORTED, "needs sm_89");
     SPOILED(p.padding = -1, INVALID_VALUE, "leading dimension 7 of matrix D");
     SPOILED(p.batches = 2, INVALID_VALUE, "matrix A of 256 bytes");
     SPOILED(p.addresses[A] += 16, NOT_SUPPORTED, "not aligned to the 256 bytes");

@@ -43,7 +43,10 @@ static const char cooperation[] = SOURCE(
         __syncthreads();
         const float *places[] = {own, dynamic, in, table};
         float2 picked = pick(places[thread % 4], thread / 4 % 4);
-        out[thread] = picked.x + 100 * picked.y;
+        unsigned long long policy;
+        asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+        float value = picked.x + 100 * picked.y + 1000 * __isShared(places[thread % 4]);
+        asm volatile("st.global.L2::cache_hint.f32 [%0], %1, %2;" ::"l"(out + thread), "f"(value), "l"(policy));
     }
     KERNEL(total, int *out, int *partial, unsigned *ticket) {
         __shared__ int sum;
@@ -171,7 +174,7 @@ static void check_spaces(Gpu *gpu)
     GPU_OK(gpu_launch(gpu, "spaces", 1, 48, sizeof(float[48]), POINTERS(out, gpu_array(gpu, in, sizeof(in)))));
     const float *found = gpu_read(gpu, out, sizeof(float[48]));
     for (int t = 0; t < 48; t++)
-        assert_true(found[t] == values[t % 4][t / 4 % 4] + (t / 4 % 4 % 3 ? 100 : 0));
+        assert_true(found[t] == values[t % 4][t / 4 % 4] + (t / 4 % 4 % 3 ? 100 : 0) + (t % 4 == 1 ? 1000 : 0));
 }
 
 /* Enough blocks for several host threads. The second run needs the ticket to have wrapped. */
@@ -324,11 +327,47 @@ static void tensor_cores_multiply(void **state)
     check_product(gpu, "halves", bf16_encode, 16);
 }
 
+__asm__(".pushsection .rodata\n"
+        "triton_products: .incbin \"tests/unit/triton/products.ptx\"\n"
+        ".byte 0\n"
+        ".popsection");
+extern const char triton_products[];
+
+/* A mistake about fragments that our kernels and the simulator shared would show here. */
+static void another_compilers_tensor_core_code_multiplies(void **state)
+{
+    enum { M = 32, N = 16, K = 64, COUNT = (M + N) * K };
+    Gpu *gpu = *state;
+    float singles[COUNT];
+    uint16_t halves[COUNT];
+    uint64_t seed = 5;
+    for (int i = 0; i < COUNT; i++)
+        halves[i] = (uint16_t)f16_encode(singles[i] = (float)(gpu_random(&seed) % 19) - 9);
+    gpu_load(gpu, triton_products);
+    for (size_t bytes = 2; bytes <= 4; bytes *= 2) {
+        CUdeviceptr d = gpu_array(gpu, NULL, sizeof(float[M * N]));
+        CUdeviceptr a = gpu_array(gpu, bytes == 2 ? (void *)halves : singles, bytes * COUNT);
+        GPU_OK(gpu_launch(gpu, bytes == 2 ? "product_fp16" : "product_fp32", 1, 64, 8192,
+                          POINTERS(d, a, a + bytes * M * K)));
+        const float *found = gpu_read(gpu, d, sizeof(float[M * N]));
+        for (int i = 0; i < M * N; i++) {
+            float sum = 0;
+            for (int k = 0; k < K; k++)
+                sum += singles[i / N * K + k] * singles[M * K + k * N + i % N];
+            assert_true(found[i] == sum);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        GPU_TEST(threads_cooperate),          GPU_TEST(lanes_meet_again),      GPU_TEST(thousands_of_parameters_arrive),
-        GPU_TEST(counters_describe_accesses), GPU_TEST(tensor_cores_multiply),
+        GPU_TEST(threads_cooperate),
+        GPU_TEST(lanes_meet_again),
+        GPU_TEST(thousands_of_parameters_arrive),
+        GPU_TEST(counters_describe_accesses),
+        GPU_TEST(tensor_cores_multiply),
+        GPU_TEST(another_compilers_tensor_core_code_multiplies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
