@@ -38,12 +38,11 @@ static Instr *normalize(Builder *b, const Instr *norm, Instr *centered, Instr *v
     return ADD(MUL(centered, spread(b, norm, scale)), spread(b, norm, input(b, norm, 2)));
 }
 
-static Instr *results(Builder *b, const Instr *norm, Instr **outputs)
+static Instr *results(Builder *b, const Instr *norm, Instr *outputs[3])
 {
-    int count = shape_output_count(norm->shape);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < 3; i++)
         outputs[i] = build_convert(b, outputs[i], shape_output(norm->shape, i)->type);
-    return build_outputs(b, outputs, count);
+    return build_tuple(b, outputs, 3);
 }
 
 /* (x, scale, offset, mean, variance) */

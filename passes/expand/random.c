@@ -134,7 +134,7 @@ Instr *expand_rng_bit_generator(Builder *b, Instr *instr, Expander *expander)
     Instr *bits = (instr->attributes->rng_algorithm == RNG_THREE_FRY ? threefry_bits : philox_bits)(b, key, state + 1,
                                                                                                     dims, bytes == 8);
     bits = build_convert(b, build_reshape(b, bits, result->dims), type_of_class(CLASS_UNSIGNED, bytes));
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < 3; i++)
         state[i] = build_reshape(b, state[i], DIMS(1));
     return build_tuple(
         b, (Instr *[]){build_concatenate(b, state, count, 0), build_bitcast_convert(b, bits, result->type)}, 2);

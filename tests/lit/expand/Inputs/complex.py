@@ -40,7 +40,8 @@ for dtype in ("c8", "c16"):
     cases.add("abs", [grid], np.hypot(grid.real, grid.imag), ulps=4)
 
     for op, *operands, want in [
-        ("divide", [large * (1 + 1j), 1j, 1, 1 + 1j], [large * (1 + 1j), 1e-30, np.inf, 0], [1, 1e30j, 0, complex(np.inf, np.inf)]),
+        ("divide", [large * (1 + 1j), 1j, 1], [large * (1 + 1j), 1e-30, np.inf], [1, 1e30j, 0]),
+        ("divide", [1 - 1j], [0], [complex(np.inf, -np.inf)]),
         ("power", [0, 0, np.nan, 1, -4], [0, 2, 0, np.inf, 0.5], [1, 0, 1, 1, 2j]),
         ("sign", [0, large * (0.6 + 0.8j)], [0, 0.6 + 0.8j]),
         ("exponential-minus-one", [1e-20 + 2e-20j], [1e-20 + 2e-20j]),

@@ -59,7 +59,9 @@ class Cases:
         """`wanted` is an array, or a list of them for a tuple."""
         names = [f"%p{len(self.inputs) + i}" for i in range(len(operands))]
         self.inputs += [np.asarray(operand, order="C") for operand in operands]
-        self.cases.append((op, names, operands, wanted if isinstance(wanted, list) else [wanted], attributes, ulps, floor))
+        self.cases.append(
+            (op, names, operands, wanted if isinstance(wanted, list) else [wanted], attributes, ulps, floor)
+        )
 
     def as_hlo(self):
         lines = [f"%p{i} = {hlo_shape(x)} parameter({i})" for i, x in enumerate(self.inputs)]
@@ -77,7 +79,9 @@ class Cases:
         for i, (op, names, operands, _, attributes, _, _) in enumerate(self.cases):
             types = ", ".join(map(mlir_shape, operands))
             lines.append(f'%r{i} = "{op}"({", ".join(names)}) {attributes} : ({types}) -> {shapes[i]}')
-        return "\n".join([*lines, f"return {', '.join(f'%r{i}' for i in range(len(shapes)))} : {', '.join(shapes)}", "}\n"])
+        return "\n".join(
+            [*lines, f"return {', '.join(f'%r{i}' for i in range(len(shapes)))} : {', '.join(shapes)}", "}\n"]
+        )
 
     def check(self, text):
         outputs, failures = iter(execute(text, self.inputs)), []
@@ -88,6 +92,8 @@ class Cases:
                 bad = np.asarray(mismatches(got, want, ulps, floor))
                 if bad.any():
                     given = [x[bad][:3] for x in operands if x.shape == want.shape]
-                    failures.append(f"{hlo_shape(want)} {op} {attributes}: {given} gave {got[bad][:3]}, not {want[bad][:3]}")
+                    failures.append(
+                        f"{hlo_shape(want)} {op} {attributes}: {given} gave {got[bad][:3]}, not {want[bad][:3]}"
+                    )
         if failures:
             sys.exit("\n".join(failures))

@@ -21,7 +21,7 @@ first, second, coarse, normal, dice = execute(
     }""",
     [],
 )
-assert 2 <= first.min() and first.max() < 5
+assert first.min() >= 2 and first.max() < 5
 assert abs(np.quantile(first, [0.1, 0.5, 0.9]) - [2.3, 3.5, 4.7]).max() < 0.1
 assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.06
 assert set(coarse) == {1000, 1000.5, 1001, 1001.5}

@@ -20,7 +20,9 @@ def case(shape, sizes, strides, low, high, select):
         chosen = None
         for offset in np.ndindex(*sizes):
             at = tuple(np.multiply(window, strides) + offset - low)
-            if all(0 <= i < n for i, n in zip(at, shape)) and (chosen is None or not SELECT[select](x[chosen], x[at])):
+            if all(0 <= i < n for i, n in zip(at, shape, strict=True)) and (
+                chosen is None or not SELECT[select](x[chosen], x[at])
+            ):
                 chosen = at
         if chosen is not None:
             want[chosen] += source[window]
