@@ -126,6 +126,14 @@ Instr *lower_sharding_constraint(Site *site)
     return build_sharding(site->reader, site->builder, "Sharding", site->operands.at[0], sharding);
 }
 
+/* A sharding group or a propagation barrier only guides a partitioner. */
+Instr *lower_sharding_hint(Site *site)
+{
+    require_operands(site, 1);
+    require_attribute(site, site->result_count ? "allowed_direction" : "group_id");
+    return site->result_count ? site->operands.at[0] : build_tuple(site->builder, NULL, 0);
+}
+
 static InstrList outputs_of(Site *site, Instr *instr, int count)
 {
     InstrList outputs = {0};
@@ -156,6 +164,10 @@ Instr *lower_manual_computation(Site *site)
     Reader *reader = site->reader;
     const Shape *global = site->shape;
     require_regions(site, 1);
+    /* A region with no operands or no results has no call at that edge to read these. */
+    require_attribute(site, "in_shardings");
+    require_attribute(site, "out_shardings");
+    require_attribute(site, "manual_axes");
     const Term *argument_group = NULL;
     FOR_EACH_TERM(clause, site->statement->clauses)
     if (clause->next == site->regions.at[0])

@@ -166,7 +166,7 @@ static FunctionType read_function_type(Reader *reader, const Statement *statemen
     const Term *generic = dictionary_find(&attributes, "function_type");
     const Term *inputs = generic ? generic : find_clause(statement, TERM_GROUP, "(");
     const Term *outputs = inputs && term_is(inputs->next, "->") ? inputs->next->next : NULL;
-    bool is_list = term_is(outputs, "(");
+    bool is_list = outputs && term_is(outputs, "(");
     for (const Term *term = is_list ? outputs->first : outputs; term; term = is_list ? term->next : NULL)
         if (!term_is(term, "{")) {
             VEC_PUSH(reader->arena, &type.results, read_type(reader, term));

@@ -162,7 +162,7 @@ Lowering lower_all_to_all, lower_leading_broadcast, lower_cross_replica_sum, low
     lower_ragged_dot;
 
 /* custom_calls.c */
-Lowering lower_custom_call, lower_check, lower_manual_computation, lower_sharding_constraint;
+Lowering lower_custom_call, lower_check, lower_manual_computation, lower_sharding_constraint, lower_sharding_hint;
 /* Marks a function's result with its Shardy sharding. */
 Instr *build_result_sharding(Reader *reader, Builder *builder, Instr *result, const Term *sharding);
 

@@ -20,7 +20,16 @@ module attributes {mhlo.num_partitions = 2 : i32} {
     } : (tensor<4x4xf32>) -> tensor<4x4xf32>
     // CHECK-NEXT: custom_call_target="Sharding", frontend_attributes={xla.sdy.sharding="#sdy.sharding_per_value<[<@mesh, [{\"x\"}, {}]>]>"}
     %2 = sdy.sharding_constraint %0 <@mesh, [{"x"}, {}]> : tensor<4x4xf32>
-    // CHECK-NEXT: ROOT {{.*}} custom_call_target="xla.sdy.FuncResultSharding"
-    return %2 : tensor<4x4xf32>
+    // CHECK-NEXT: u32[1] call(), to_apply=xla.sdy.manual_computation_body
+    // CHECK-NEXT: u32[2] custom-call({{.*}}), custom_call_target="xla.sdy.LocalToGlobalShape"
+    %ids = sdy.manual_computation() in_shardings=[] out_shardings=[<@mesh, [{"x"}]>] manual_axes={"x"} () {
+      %id = stablehlo.partition_id : tensor<ui32>
+      %row = stablehlo.reshape %id : (tensor<ui32>) -> tensor<1xui32>
+      sdy.return %row : tensor<1xui32>
+    } : () -> tensor<2xui32>
+    sdy.sharding_group %2 group_id=0 : tensor<4x4xf32>
+    %3 = sdy.propagation_barrier %2 allowed_direction=FORWARD : tensor<4x4xf32>
+    // CHECK: ROOT {{.*}} custom_call_target="xla.sdy.FuncResultSharding"
+    return %3 : tensor<4x4xf32>
   }
 }
