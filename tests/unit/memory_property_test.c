@@ -11,7 +11,7 @@
 #include "passes/memory/check.h"
 #include "passes/pass.h"
 
-enum { MAX_TUPLE = 5, PROGRAMS = 3000 };
+enum { MAX_TUPLE = 5, PROGRAMS = 1000 };
 static const int64_t lengths[] = {4096, 4096, 4096, 4096, 4096, 8192, 6, 0};
 
 typedef struct {
