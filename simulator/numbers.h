@@ -9,7 +9,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Compiles a function for AVX2 as well, and lets the loader choose. */
+/* Compiles a function for AVX2 as well, and lets the loader choose. It then has several addresses: compare none. */
 #if defined(__x86_64__) && __GNUC__ >= 12 && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else

@@ -257,8 +257,10 @@ CUresult simulated_context_release(CUdevice device)
     if (context->references == 1)
         context_finish(context);
     if (--context->references == 0)
-        while (!LIST_EMPTY(&context->objects))
-            object_destroy(LIST_FIRST(&context->objects));
+        for (Object *object = LIST_FIRST(&context->objects), *next; object; object = next) {
+            next = LIST_NEXT(object, link);
+            object_destroy(object);
+        }
     return CUDA_SUCCESS;
 }
 

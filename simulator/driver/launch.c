@@ -192,7 +192,7 @@ static CUresult submit_launch(const Function *function, Launch launch, CUstream 
                                       launch.permission_count, run_kernel);
     for (int i = 0; i < kernel->parameters.count; i++)
         memcpy(run->parameters + kernel->parameters.at[i].offset, arguments[i], kernel->parameters.at[i].bytes);
-    for (int i = 0; i < launch.permission_count; i++)
+    for (int i = 0; launch.permissions && i < launch.permission_count; i++)
         run->operation.ranges[i] = launch.permissions[i];
     launch.device = current_context()->device;
     launch.parameters = run->parameters;

@@ -163,7 +163,7 @@ void *operation_create(size_t bytes, const char *name, int range_count, bool (*r
 void operation_release(Operation *operation);
 void entries_append(Entries *entries, Operation *operation, uint64_t tick);
 void entries_clear(Entries *entries);
-CUresult stream_open(bool follows_default, Stream **stream);
+CUresult stream_open(bool follows_default, Stream **result);
 /* A stream of the current context. NULL is its default stream. */
 CUresult stream_find(CUstream handle, Stream **stream);
 /* Queues or captures an operation, and takes over the caller's reference even on failure. */

@@ -135,6 +135,7 @@ static void finish(const Job *job, Window window, Tile *sums)
         for (int i = 0; i < window.rows; i++) {
             int64_t row = window.row + i, column = window.column + j,
                     index = element_index(d, window.batch, row, column);
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): run_tasks has cleared the window's sums */
             double complex value = scale(matmul->alpha, sums[0][j][i], is_complex ? sums[1][j][i] : 0);
             if (job->data[MATRIX_C])
                 value += scale(matmul->beta, load_part(job, MATRIX_C, window.batch, row, column, 0),

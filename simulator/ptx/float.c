@@ -100,7 +100,7 @@ static void directed(LANE_PARAMETERS)
 
 static bool gives_predicate(const Instruction *in)
 {
-    return in->inner == compare_f32;
+    return in->flags & FLAG_COMPARES;
 }
 
 /* Runs the f32 function with .ftz, .sat and .relu. The result of a 16-bit fma is rounded to odd, so that rounding it
@@ -114,7 +114,7 @@ VECTORISED static void with_flags(LANE_PARAMETERS)
         b[lane] = flush(second[lane], least);
         c[lane] = flush(third[lane], least);
     }
-    bool to_odd = in->inner == fused_f32 && in->type->element != TYPE_F32;
+    bool to_odd = in->operand_count == 4 && in->type->element != TYPE_F32;
     with_rounding(in, to_odd ? FE_DOWNWARD : in->rounding, out, a, b, c);
     if (to_odd) {
         with_rounding(in, FE_UPWARD, above, a, b, c);
@@ -157,7 +157,7 @@ void float_adapt(Instruction *in)
     static Lanewise *const by_width[] = {with_flags, in_halves};
     bool is_half = type_is_small_float(in->type->element);
     in->inner = in->compute;
-    if (is_half || (in->flags && in->type->element == TYPE_F32))
+    if (is_half || (in->flags & (FLAG_FTZ | FLAG_SAT) && in->type->element == TYPE_F32))
         in->compute = by_width[is_half];
     else if (in->rounding != FE_TONEAREST)
         in->compute = directed;

@@ -22,7 +22,7 @@ static const PtxType types[] = {
     {"e5m2x2", 2, 2, TYPE_F8E5M2},
 };
 
-/* The modifiers that mean the same in every instruction. */
+/* The words that mean the same in every instruction. */
 static const struct {
     const char *word;
     int flags, rounding, space, vector;
@@ -40,6 +40,7 @@ static const struct {
     {"satfinite", .flags = FLAG_FINITE},
     {"trans", .flags = FLAG_TRANS},
     {"cc", .flags = FLAG_CC},
+    {"setp", .flags = FLAG_COMPARES},
     {"global", .space = SPACE_GLOBAL},
     {"const", .space = SPACE_GLOBAL},
     {"shared", .space = SPACE_SHARED},

@@ -39,7 +39,16 @@ typedef enum {
     FLOW_BARRIER, /* waits for the whole block */
 } Flow;
 
-enum { FLAG_FTZ = 1, FLAG_SAT = 2, FLAG_RELU = 4, FLAG_FINITE = 8, FLAG_INTEGRAL = 16, FLAG_TRANS = 32, FLAG_CC = 64 };
+enum {
+    FLAG_FTZ = 1,
+    FLAG_SAT = 2,
+    FLAG_RELU = 4,
+    FLAG_FINITE = 8,
+    FLAG_INTEGRAL = 16,
+    FLAG_TRANS = 32,
+    FLAG_CC = 64,
+    FLAG_COMPARES = 128,
+};
 
 /* The special registers. The first four are followed by their y and z. */
 enum {

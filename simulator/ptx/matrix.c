@@ -32,7 +32,7 @@ VECTORISED static void multiply(Warp *warp, const Instruction *in, uint32_t mask
     ElementType type = in->source_type->element;
     int tiles = (in->operand_count - 8) / 3, packed = 4 / type_bytes(type), depth = ROW_WORDS * packed;
     const Operand *a_tiles = &in->operands[4], *b_tiles = a_tiles + 2L * tiles, *c_tiles = b_tiles + tiles;
-    f32 a[ROWS][MAX_DEPTH], b[MAX_DEPTH][COLUMNS], values[LANES];
+    f32 a[ROWS][MAX_DEPTH] = {{0}}, b[MAX_DEPTH][COLUMNS] = {{0}}, values[LANES];
     for (int position = 0; position < packed; position++)
         for (int tile = 0; tile < 3 * tiles; tile++) {
             decode_elements(type, warp_plane(warp, a_tiles[tile]), position, values);

@@ -66,7 +66,10 @@ typedef struct {
     X(to_e5m2, "H3(\"cvt.rn.satfinite.e5m2x2.f32 %0, 0f3F800000, %4;\")", finite_byte(TYPE_F8E5M2, F32(a), 57344) | 0x3c00) \
     X(from_e4m3, "W3(\"{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.rn.f16x2.e4m3x2 %0, l;}\") >> 16", encode(TYPE_F16, decode(TYPE_F8E4M3FN, a >> 8 & 255))) \
     X(half_sum, "W3(\"add.rn.f16x2 %0, %1, %2;\") >> 16", encode(TYPE_F16, decode(TYPE_F16, a >> 16) + decode(TYPE_F16, b >> 16))) \
-    X(half_fused, "H3(\"fma.rn.bf16 %0, %1, %2, %3;\")", encode(TYPE_BF16, decode(TYPE_BF16, a) * decode(TYPE_BF16, b) + decode(TYPE_BF16, c)))
+    X(half_fused, "H3(\"fma.rn.bf16 %0, %1, %2, %3;\")", encode(TYPE_BF16, sum_to_odd(decode(TYPE_BF16, a) * decode(TYPE_BF16, b), decode(TYPE_BF16, c)))) \
+    X(half_less, "H3(\"{.reg .pred p; setp.ltu.f16 p, %1, %2; selp.b16 %0, 5, 2, p;}\")", decode(TYPE_F16, a) >= decode(TYPE_F16, b) ? 2 : 5) \
+    X(flushed, "W3(\"{.reg .pred p; setp.eq.ftz.f32 p, %1, 0f00000000; selp.b32 %0, 5, 2, p;}\")", a & F32_INFINITY ? 2 : 5) \
+    X(clamped, "W3(\"mul.sat.f32 %0, %1, %2;\")", F32(a) * F32(b) > 0 ? f32_bits(fminf(F32(a) * F32(b), 1)) : 0)
 /* clang-format on */
 
 #define F32(bits) f32_from_bits((u32)(bits))
@@ -124,6 +127,13 @@ static u32 fused(int rounding, volatile float a, float b, float c)
     volatile float result = fmaf(a, b, c);
     fesetround(FE_TONEAREST);
     return canonical(result);
+}
+
+/* An inexact sum is made odd, so that rounding it again is as good as rounding once. */
+static double sum_to_odd(double a, double b)
+{
+    double sum = a + b, error = fabs(a) > fabs(b) ? b - (sum - a) : a - (sum - b);
+    return isfinite(sum) && error != 0 && !(f64_bits(sum) & 1) ? nextafter(sum, copysign(INFINITY, error)) : sum;
 }
 
 static u32 encode(ElementType type, double value)
