@@ -110,6 +110,22 @@ bool instr_has_side_effect(const Instr *instr)
     return false;
 }
 
+bool instr_is_elementwise(const Instr *instr)
+{
+    return (op_has(instr->op, OP_ELEMENTWISE) && instr->op != OP_MAP) ||
+           (instr->op == OP_BITCAST_CONVERT && instr_rank(instr) == instr_rank(instr->operands[0]));
+}
+
+bool is_elementwise_computation(const Computation *computation)
+{
+    FOR_EACH_INSTR(instr, computation) {
+        bool is_allowed = instr->op == OP_PARAMETER || instr->literal || instr_is_elementwise(instr);
+        if (instr->op == OP_TUPLE ? instr != computation->root : !is_allowed || instr_rank(instr) != 0)
+            return false;
+    }
+    return true;
+}
+
 const char *annotation_find(const Annotation *list, const char *name)
 {
     while (list && strcmp(list->name, name) != 0)

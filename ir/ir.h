@@ -175,6 +175,10 @@ void instr_remove(Instr *instr);
 void instr_move(Instr *instr, Instr *before);
 /* Looks inside called computations too. */
 bool instr_has_side_effect(const Instr *instr);
+/* Whether it works element by element and calls nothing. */
+bool instr_is_elementwise(const Instr *instr);
+/* Whether a scalar computation is made of elementwise ops alone, so that it could be applied to whole arrays. */
+bool is_elementwise_computation(const Computation *computation);
 
 /* The text of an annotation, or NULL. */
 const char *annotation_find(const Annotation *list, const char *name);

@@ -3,17 +3,6 @@
 
 #include "reference/step.h"
 
-static bool is_scalar_arithmetic(const Computation *computation)
-{
-    FOR_EACH_INSTR(instr, computation) {
-        bool is_plain = instr->op == OP_PARAMETER || instr->op == OP_BITCAST_CONVERT || instr->literal ||
-                        (op_has(instr->op, OP_ELEMENTWISE) && instr->op != OP_MAP);
-        if (instr->op == OP_TUPLE ? instr != computation->root : !is_plain || instr_rank(instr) != 0)
-            return false;
-    }
-    return true;
-}
-
 Function function_prepare(Step *step, int callee)
 {
     const Computation *computation = step->instr->called[callee];
@@ -23,7 +12,7 @@ Function function_prepare(Step *step, int callee)
     function.results = ARENA_ARRAY(&step->scratch, void *, outputs);
     for (int i = 0; i < outputs; i++)
         function.results[i] = ARENA_NEW(&step->scratch, Cell);
-    if (is_scalar_arithmetic(computation)) {
+    if (is_elementwise_computation(computation)) {
         function.cells = ARENA_ARRAY(&step->scratch, Cell, computation->id_limit);
         function.values = ARENA_ARRAY(&step->scratch, const void *, computation->id_limit);
     }

@@ -2,10 +2,7 @@
  * it, so the members of a group meet at a collective without threads. Asynchronous ops do their work at the start. */
 #include "reference/interpreter.h"
 
-#include <string.h>
-
 #include "reference/step.h"
-#include "support/check.h"
 
 /* A value for each device. Those of devices that are not running are NULL or left alone. */
 typedef Value **Spread;
@@ -114,30 +111,6 @@ static Value *tuple_of(const Shape *shape, Value *const *elements, int count)
     return tuple;
 }
 
-/* Custom calls that only advise a compiler. */
-static bool is_marker(const Instr *call)
-{
-    static const char *const markers[] = {
-        "Sharding",         "xla.sdy.FuncResultSharding", "xla.sdy.PropagationBarrier",
-        "LayoutConstraint", "annotate_device_placement",  "MoveToHost",
-        "MoveToDevice"};
-    for (int i = 0; i < COUNT_OF(markers); i++)
-        if (strcmp(call->attributes->target, markers[i]) == 0)
-            return call->operand_count == 1 && shape_matches(call->shape, call->operands[0]->shape);
-    return false;
-}
-
-static bool run_custom_call(const Step *step)
-{
-    const Attributes *a = step->attributes;
-    if (!is_check_target(a->target))
-        return diag_error(step->machine->diag, step->instr->location,
-                          "custom call '%s' is unknown: export the program with plain ops in its place", a->target);
-    const Shape *shape = step->operands[0]->shape;
-    return run_check(a->target, a->backend_config, shape->type, shape->dims, step->operands[0]->data,
-                     step->operands[1]->data, step->instr->location, step->machine->diag);
-}
-
 /* The value of an op that only regroups its operands, or else zeros for an evaluator to fill. */
 static Value *make_result(const Instr *instr, Value *const *operands)
 {
@@ -180,7 +153,7 @@ static bool run_local(Frame *frame, const Instr *instr, const Spread *operands, 
     if (!(step.result = result[device] = make_result(instr, step.operands)))
         return out_of_memory(frame->machine, instr);
     if (instr->op == OP_CUSTOM_CALL)
-        return is_marker(instr) || run_custom_call(&step);
+        return evaluate_custom_call(&step);
     Evaluator *evaluate = evaluator_of(instr->op);
     bool ok = !evaluate || !shape_bytes(instr->shape) || evaluate(&step);
     arena_release(&step.scratch);

@@ -82,6 +82,20 @@ bool evaluate_rng_bits(Step *step)
     return true;
 }
 
+/* JAX's own kernel takes the halves of the key and of the counter as four arrays, and gives two. */
+bool evaluate_threefry_call(Step *step)
+{
+    for (int64_t i = 0, size = shape_size(step->operands[0]->shape); i < size; i++) {
+        uint64_t words[4];
+        for (int k = 0; k < 4; k++)
+            words[k] = element_load_bits(TYPE_U32, step->operands[k]->data, i);
+        uint64_t pair = threefry(words[1] << 32 | words[0], words[3] << 32 | words[2]);
+        for (int k = 0; k < 2; k++)
+            element_store_bits(TYPE_U32, step->result->elements[k]->data, i, pair >> 32 * k);
+    }
+    return true;
+}
+
 static uint64_t draw(Step *step)
 {
     return threefry(0, step->machine->random_draws++);

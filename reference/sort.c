@@ -12,7 +12,7 @@ typedef struct {
 static bool goes_before(Sorter *sorter, int64_t first, int64_t second, bool *before)
 {
     const Step *step = sorter->step;
-    if (step->instr->op == OP_TOPK) {
+    if (!sorter->comparator.arguments) {
         const Value *keys = step->operands[0];
         int order = scalar_total_order(keys->shape->type, element_at(keys, first), element_at(keys, second));
         *before = step->attributes->smallest ? order < 0 : order > 0;

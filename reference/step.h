@@ -56,13 +56,16 @@ bool function_call(Function *function);
 /* The op, if the computation only applies one commutative op to its two parameters; or else OP_COUNT. */
 Op sole_operation(const Computation *computation);
 
+/* Whether a custom call only advises a compiler, so that its value is its operand. */
+bool is_marker(const Instr *call);
+
 /* Each fills `step->result`, or fails with an error. */
 typedef bool Evaluator(Step *step);
 Evaluator evaluate_elementwise, evaluate_map, evaluate_iota, evaluate_device_id, evaluate_dimension_size;
 Evaluator evaluate_same_bytes, evaluate_bitcast, evaluate_strided_read, evaluate_dynamic_update, evaluate_concatenate;
 Evaluator evaluate_pad, evaluate_gather, evaluate_scatter;
 Evaluator evaluate_reduce, evaluate_reduce_window, evaluate_select_and_scatter, evaluate_batch_norm;
-Evaluator evaluate_sort, evaluate_topk, evaluate_rng, evaluate_rng_bits;
+Evaluator evaluate_sort, evaluate_topk, evaluate_rng, evaluate_rng_bits, evaluate_threefry_call, evaluate_custom_call;
 Evaluator evaluate_dot, evaluate_convolution, evaluate_fft, evaluate_cholesky, evaluate_triangular_solve;
 
 /* The position in the operand that a window at `place` reads with its element `offset`, along `walk` over `sizes`.

@@ -4,28 +4,12 @@
 
 enum { MAX_FOLDED_ELEMENTS = 4096, ALWAYS_SMALL_ELEMENTS = 16 };
 
-static bool is_elementwise(const Instr *instr)
-{
-    return (op_has(instr->op, OP_ELEMENTWISE) && instr->op != OP_MAP) ||
-           (instr->op == OP_BITCAST_CONVERT && instr_rank(instr) == instr_rank(instr->operands[0]));
-}
-
-bool is_elementwise_computation(const Computation *computation)
-{
-    FOR_EACH_INSTR(instr, computation) {
-        bool is_allowed = instr->op == OP_PARAMETER || is_literal(instr) || is_elementwise(instr);
-        if (instr->op == OP_TUPLE ? instr != computation->root : !is_allowed || instr_rank(instr) != 0)
-            return false;
-    }
-    return true;
-}
-
 static bool can_fold(const Instr *instr)
 {
     if (instr->op == OP_REDUCE)
         return shape_is_array(instr->shape) && instr->called[0]->instr_count <= ALWAYS_SMALL_ELEMENTS &&
                is_elementwise_computation(instr->called[0]);
-    return is_elementwise(instr) || instr->op == OP_BITCAST_CONVERT ||
+    return instr_is_elementwise(instr) || instr->op == OP_BITCAST_CONVERT ||
            (op_has(instr->op, OP_MOVES_DATA) && instr->op != OP_BROADCAST);
 }
 

@@ -25,8 +25,6 @@ extern const Rule algebra_rules[], movement_rules[], slicing_rules[], control_fl
 
 /* The constant that an instruction on small constants equals, or NULL. Arrays are paid for from `budget`. */
 Instr *fold_constant(Builder *b, const Instr *instr, int64_t *budget);
-/* Whether a scalar computation is made of elementwise ops alone, so that it could be applied to whole arrays. */
-bool is_elementwise_computation(const Computation *computation);
 
 /* An array of the sizes of `like`, filled with a scalar. */
 static inline Instr *build_fill(Builder *b, Instr *scalar, const Shape *like)
