@@ -7,6 +7,11 @@
 #include "simulator/memory.h"
 #include "support/element_type.h"
 
+/* glibc defines it only for GCC. */
+#ifndef CMPLX
+#define CMPLX(real, imaginary) __builtin_complex((double)(real), (double)(imaginary))
+#endif
+
 /* With any transposition applied. Steps are in elements. A matrix that is not used has no address. */
 typedef struct {
     CUdeviceptr address;

@@ -1,7 +1,7 @@
 /* The simulated cuBLASLt: its products, and the arguments that it refuses. */
-#include <complex.h>
 #include <math.h>
 
+#include "simulator/libraries/matmul.h"
 #include "support/element.h"
 #include "tests/unit/simulated_gpu.h"
 
