@@ -25,13 +25,34 @@ typedef struct {
     int last_number;
 } NameClaim;
 
+static bool is_among(const char *words, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *found = words; (found = strstr(found + 1, name));)
+        if (found[-1] == ' ' && found[length] == ' ')
+            return true;
+    return false;
+}
+
+/* Whether XLA has an element type of that name, which it refuses for an instruction even after a `%`. */
+static bool names_type(const char *name)
+{
+    ElementType type;
+    return (type_from_name(name, strlen(name), &type) && type != TYPE_TUPLE) ||
+           is_among(" opaque buffer s1 s2 s4 u1 u2 u4 ", name) ||
+           (name[0] == 'f' && isdigit((unsigned char)name[1]) && name[2] == 'e');
+}
+
 static const char *legal_name(Arena *arena, const char *name)
 {
     char *legal = arena_format(arena, "%s%s", isalpha((unsigned char)*name) || *name == '_' ? "" : "_", name);
     for (char *c = legal; *c; c++)
         if ((!isalnum((unsigned char)*c) && !strchr("_.-", *c)) || (unsigned char)*c > '~')
             *c = '_';
-    return legal;
+    /* XLA keeps names that start with two underscores for itself. */
+    if (!strncmp(legal, "__", 2) && strncmp(legal, "__xla_", 6) != 0)
+        legal[0] = 'a';
+    return names_type(legal) ? arena_format(arena, "%s_", legal) : legal;
 }
 
 /* Reserves a name for `owner` if it is free. Claiming all first keeps a made-up name from taking a given one. */
@@ -43,20 +64,13 @@ static NameClaim *claim_name(Map *names, const char *name, const void *owner)
     return *slot;
 }
 
-/* Whether XLA's scanner takes the word for a keyword or a type, so that as a name it needs a `%`. */
+/* Whether XLA's scanner takes the word for a keyword, so that as a name it needs a `%`. */
 static bool is_reserved(const char *name)
 {
-    static const char words[] =
-        " HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames true false inf "
-        "nan maximal replicated manual unreduced unknown shard_as shard_like last_tile_dims "
-        "last_tile_dim_replicate opaque buffer mesh maximal_mesh s1 s2 s4 u1 u2 u4 ";
-    ElementType type;
-    size_t length = strlen(name);
-    for (const char *found = words; (found = strstr(found + 1, name));)
-        if (found[-1] == ' ' && found[length] == ' ')
-            return true;
-    return (type_from_name(name, length, &type) && type != TYPE_TUPLE) ||
-           (length > 3 && name[0] == 'f' && isdigit((unsigned char)name[1]) && name[2] == 'e');
+    return is_among(" HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames true false inf "
+                    "nan maximal replicated manual unreduced unknown shard_as shard_like last_tile_dims "
+                    "last_tile_dim_replicate mesh maximal_mesh ",
+                    name);
 }
 
 static const char *unique_name(Map *names, const char *name, const void *owner)
