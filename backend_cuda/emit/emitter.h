@@ -144,6 +144,8 @@ const char *emit_pointer(Emitter *e, bool is_output, int64_t number, ElementType
 /* Memory (memory.c). `pointer` names an array that is aligned to 16 bytes. A load that is masked gives zero. */
 Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset, const Guard *guard);
 void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard *guard, Value value);
+/* Of the instructions in hand, for one element. */
+int64_t code_size(const Emitter *e);
 /* The lanes that make 16-byte accesses of the arrays that a kernel over `size` elements streams through. */
 int choose_lanes(const Emitter *e, int64_t size);
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend_cuda/emit/emitter.h"
+#include "passes/fusion/kernel_shape.h"
 
 /* More statements than this in a thread cost registers and compile time, and the kernel is no longer memory-bound. */
 enum { MOST_LANE_STATEMENTS = 1024 };
@@ -95,6 +96,14 @@ void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard
         emit_statement(e, false, guarded(e, guard, store));
 }
 
+int64_t code_size(const Emitter *e)
+{
+    int64_t size = 0;
+    for (int i = 0; i < e->instrs.count; i++)
+        size += instr_code_size(e->instrs.at[i]);
+    return size;
+}
+
 int choose_lanes(const Emitter *e, int64_t size)
 {
     int64_t narrowest = VECTOR_BYTES, widest = 1;
@@ -112,7 +121,7 @@ int choose_lanes(const Emitter *e, int64_t size)
         }
     }
     int64_t lanes = streams ? min_of(VECTOR_BYTES / narrowest, INT64_C(2) * VECTOR_BYTES / widest) : 4;
-    while (lanes > 1 && lanes * e->instrs.count > MOST_LANE_STATEMENTS)
+    while (lanes > 1 && lanes * code_size(e) > MOST_LANE_STATEMENTS)
         lanes /= 2;
     return (int)lanes;
 }

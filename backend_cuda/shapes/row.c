@@ -76,8 +76,7 @@ static void choose_geometry(const Emitter *e, Row *r, bool split)
     r->splits = 1;
     r->threads = min_of(threads_for(e, chunks, each), MOST_RESIDENT_THREADS);
     int64_t elements = ceiling_divide(chunks, r->threads) * e->lanes;
-    r->resident =
-        r->passes > 1 && elements <= MOST_RESIDENT_ELEMENTS && elements * e->body->instr_count <= MOST_UNROLLED_OPS;
+    r->resident = r->passes > 1 && elements <= MOST_RESIDENT_ELEMENTS && elements * code_size(e) <= MOST_UNROLLED_OPS;
     r->turns = 1;
     if (r->columns.reductions.count) {
         r->resident = true;

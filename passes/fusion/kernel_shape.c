@@ -14,6 +14,8 @@ enum {
     /* Splitting rows costs a softmax two more passes, so it has to be worth a GPU of about this many processors. */
     LONGEST_WHOLE_ROW = 16384,
     PROCESSORS = 128,
+    /* The functions that first reduce their argument to a small range are far longer than the rest. */
+    ARGUMENT_REDUCTION_OPS = 100,
     /* A thread that keeps sums of columns has to take many rows, or its sums are as much traffic as they save. */
     LEAST_CARRIED_SIZE = 1 << 23,
 };
@@ -190,6 +192,16 @@ const Instr *fusion_hero(const Instr *fusion)
             hero = instr;
     }
     return hero;
+}
+
+int instr_code_size(const Instr *instr)
+{
+    if (instr->op == OP_SINE || instr->op == OP_COSINE || instr->op == OP_TAN || instr->op == OP_POWER)
+        return ARGUMENT_REDUCTION_OPS;
+    int size = instr->op != OP_CONSTANT;
+    for (int i = 0; instr->op == OP_MAP && i < instr->called_count; i++)
+        size += instr->called[i]->instr_count;
+    return size;
 }
 
 int instr_in_place_count(const Instr *instr)

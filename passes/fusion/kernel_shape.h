@@ -76,6 +76,8 @@ static inline const Shape *output_domain(const Instr *output)
     return output->op == OP_DYNAMIC_UPDATE_SLICE ? output->operands[1]->shape : output->shape;
 }
 
+/* The length of the code for one element, in ordinary ops. */
+int instr_code_size(const Instr *instr);
 /* How many leading operands the instruction updates in place. */
 int instr_in_place_count(const Instr *instr);
 /* Whether an output may take the buffer of an operand: each thread reads only the elements that it then writes. */

@@ -162,12 +162,19 @@ static bool try_merge(Merger *m, Group *a, Group *b)
     return true;
 }
 
+/* Siblings gain from a shared array if they stream through it. Products of one vector with several matrices gain a
+ * launch, and loads in flight. */
+static bool is_worth_sharing(const Group *group, Read read)
+{
+    return is_streamed(read) || (read.aligned && group->shape == KERNEL_COLUMN && shape_size(read.value->shape) > 1);
+}
+
 static bool merge_with_neighbour(Merger *m, Group *group, Read read)
 {
     if (read.aligned && try_merge(m, group, group_of(m->fuser, read.value)))
         return true;
     const Readers *readers = &m->readers[read.value->id];
-    for (int i = 0; is_streamed(read) && i < min_of(readers->count, SIBLINGS_TRIED); i++)
+    for (int i = 0; is_worth_sharing(group, read) && i < min_of(readers->count, SIBLINGS_TRIED); i++)
         if (try_merge(m, group, group_of(m->fuser, readers->members[i])))
             return true;
     return false;
@@ -198,7 +205,7 @@ static void merge_round(Merger *m, int64_t least_domain)
             Readers *readers = &m->readers[group->reads.at[i].value->id];
             bool listed =
                 readers->count && group_of(fuser, readers->members[(readers->count - 1) % SIBLINGS_TRIED]) == group;
-            if (is_streamed(group->reads.at[i]) && !listed)
+            if (is_worth_sharing(group, group->reads.at[i]) && !listed)
                 readers->members[readers->count++ % SIBLINGS_TRIED] = instr;
         }
     }

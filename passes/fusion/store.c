@@ -107,7 +107,7 @@ static void gather_cost(const Fuser *fuser, Cost *costs, const Instr *instr)
 {
     Cost *cost = &costs[instr->id];
     cost->work = own_work(fuser, instr);
-    cost->ops = instr->op != OP_CONSTANT;
+    cost->ops = instr_code_size(instr);
     cost->loops = instr->op == OP_REDUCE || instr->op == OP_REDUCE_WINDOW;
     for (int i = 0; i < instr->operand_count; i++) {
         const Instr *operand = instr->operands[i];
@@ -126,7 +126,20 @@ static void gather_cost(const Fuser *fuser, Cost *costs, const Instr *instr)
     }
 }
 
-static bool storing_is_faster(const Cost *cost, const Instr *instr)
+/* Whether the kernel that stored the value could merge with a neighbour, and so cost no launch. */
+static bool would_merge(const Fuser *fuser, const Cost *cost, const Instr *instr)
+{
+    bool merges = false;
+    FOR_EACH_USE(use, instr)
+        merges |= op_has(use->user->op, OP_ELEMENTWISE) || use->user->op == OP_REDUCE;
+    for (int i = 0; i < cost->inputs.count; i++) {
+        const Instr *input = cost->inputs.at[i].value;
+        merges |= shape_merges(node_of(fuser, input)->shape) && size_of(input) == size_of(instr);
+    }
+    return merges && cost->consumers > 1;
+}
+
+static bool storing_is_faster(const Fuser *fuser, const Cost *cost, const Instr *instr)
 {
     double repeats = cost->evaluations / size_of(instr), input_bytes = 0;
     if (repeats <= 1)
@@ -139,7 +152,8 @@ static bool storing_is_faster(const Cost *cost, const Instr *instr)
     double passes = repeats < cost->consumers ? repeats : cost->consumers;
     double again = (repeats - 1) * size_of(instr) * cost->work / INSTRUCTIONS_PER_SECOND +
                    (passes - 1) * input_bytes / BYTES_PER_SECOND;
-    return LAUNCH_SECONDS + passes * (double)shape_bytes(instr->shape) / BYTES_PER_SECOND <= again;
+    double launch = would_merge(fuser, cost, instr) && cost->inputs.count > 1 ? 0 : LAUNCH_SECONDS;
+    return launch + passes * (double)shape_bytes(instr->shape) / BYTES_PER_SECOND <= again;
 }
 
 static bool should_store(const Fuser *fuser, const Cost *cost, const Instr *instr)
@@ -151,7 +165,7 @@ static bool should_store(const Fuser *fuser, const Cost *cost, const Instr *inst
     if (cost->ops > MOST_INLINED_OPS || cost->inputs.count > MOST_SOURCES)
         return true;
     return !is_view(fuser, instr) &&
-           ((cost->consumers > 1 && cost->ops > MOST_REPEATED_OPS) || storing_is_faster(cost, instr));
+           ((cost->consumers > 1 && cost->ops > MOST_REPEATED_OPS) || storing_is_faster(fuser, cost, instr));
 }
 
 static const Instr *buffer_of(const Fuser *fuser, const Instr *instr)

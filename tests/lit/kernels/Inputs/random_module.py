@@ -95,7 +95,8 @@ class Computation:
         if fitting and self.rng.random() < 0.85:
             return self.add(kind, dims, "reshape", [self.convert(self.rng.choice(fitting), kind)])
         if self.depth == 0:
-            return self.parameter(kind, dims)
+            x = self.parameter(kind, dims)
+            return self.add(kind, dims, "power", [x, self.parameter(kind, dims)]) if self.rng.random() < 0.3 else x
         return self.add(kind, dims, "iota", (), "iota_dimension=0") if dims else self.fill(kind, dims, 3)
 
     def small(self, x, modulus):
