@@ -18,7 +18,6 @@ MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
 
 .PHONY: all run test unit-test lit-test test-tools lint format gpu-pack gpu-check clean
 .DEFAULT_GOAL := all
-.SECONDARY:
 .DELETE_ON_ERROR:
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
@@ -35,7 +34,7 @@ endif
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 LANGUAGE = -std=c11 -D_DEFAULT_SOURCE -D_POSIX_C_SOURCE=200809L -Wall -Wextra -Werror -Wshadow -ffp-contract=off \
 	-pthread -I. -I$(BUILD)/generated $(CUDA_INCLUDES)
-COMPILE = $(CC) $(LANGUAGE) $(CFLAGS) $(SANITIZERS) -MMD -MP
+COMPILE = $(CC) $(LANGUAGE) $(CFLAGS) $(SANITIZERS) -MMD -MP -MT $@
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZERS) $(LDFLAGS)
 LDLIBS := -ljansson -lz -ldl -lm
 
@@ -74,7 +73,7 @@ $(BUILD)/libhloc.a: $(OBJECTS)
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/bin/%: $(BUILD)/objects/tools/%_main.o $(BUILD)/libhloc.a
+$(PROGRAMS): $(BUILD)/bin/%: $(BUILD)/objects/tools/%_main.o $(BUILD)/libhloc.a
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LDLIBS) -o $@
 
@@ -86,7 +85,7 @@ $(BUILD)/libtest.a: $(TEST_SUPPORT)
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libtest.a $(BUILD)/libhloc.a
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libtest.a $(BUILD)/libhloc.a
 	@mkdir -p $(@D)
 	$(LINK) $^ -lcmocka $(LDLIBS) -o $@
 
