@@ -51,24 +51,43 @@ DEVICE State reduce_row(State state, State start, Combine combine)
     return state;
 }
 
-// Combines the threads that are equal modulo WIDTH, lane by lane. The first WIDTH threads get the result.
+// A thread holds N adjacent columns of a tile that is WIDTH threads wide. Thread c gets the whole of column c.
 template <int WIDTH, int BLOCK, class State, int N, class Combine>
-DEVICE void reduce_columns(State (&states)[N], Combine combine)
+DEVICE State reduce_columns(const State (&states)[N], Combine combine)
 {
-    __shared__ Shared<State, BLOCK / 32 * N * WIDTH> partial;
+    constexpr int PITCH = WIDTH * N > 32 ? WIDTH + 32 / N : WIDTH; // keeps the reads below in different banks
+    __shared__ Shared<State, BLOCK / 32 * N * PITCH> partial;
     UNROLLED for (int v = 0; v < N; v++)
     {
-        states[v] = reduce_in_warp<WIDTH, 32>(states[v], combine);
+        State state = reduce_in_warp<WIDTH, 32>(states[v], combine);
         if (threadIdx.x % 32 < WIDTH)
-            partial.put((threadIdx.x / 32 * N + v) * WIDTH + threadIdx.x % 32, states[v]);
+            partial.put((threadIdx.x / 32 * N + v) * PITCH + threadIdx.x % 32, state);
     }
     __syncthreads();
-    if (threadIdx.x < WIDTH) {
-#pragma unroll 1
-        for (int warp = 1; warp < BLOCK / 32; warp++)
-            UNROLLED for (int v = 0; v < N; v++) states[v] =
-                combine(states[v], partial.get((warp * N + v) * WIDTH + threadIdx.x));
-    }
+    u32 place = threadIdx.x % N * PITCH + threadIdx.x / N % WIDTH;
+    State total = partial.get(place);
+    if (threadIdx.x < WIDTH * N)
+        UNROLLED for (int warp = 1; warp < BLOCK / 32; warp++) total =
+            combine(total, partial.get(warp * N * PITCH + place));
+    return total;
+}
+
+// Combines ROWS states of each of COLUMNS columns from scratch memory, where a row is PITCH states long and this
+// thread's column starts at `first`. Thread c gets the whole of column c.
+template <int ROWS, int PITCH, int COLUMNS, int BLOCK, class State, class Combine>
+DEVICE State reduce_stored_columns(const char *scratch, u32 first, State total, Combine combine)
+{
+#pragma unroll 8
+    for (u32 row = threadIdx.x / COLUMNS; row < ROWS; row += BLOCK / COLUMNS)
+        total = combine(total, load_value<State>(scratch, u64(row) * PITCH + first));
+    __shared__ Shared<State, BLOCK> partial;
+    partial.put(threadIdx.x, total);
+    __syncthreads();
+    if (threadIdx.x < COLUMNS)
+#pragma unroll 4
+        for (int other = COLUMNS; other < BLOCK; other += COLUMNS)
+            total = combine(total, partial.get(threadIdx.x + other));
+    return total;
 }
 
 // True in the last of BLOCKS blocks to get here, which then sees what they all wrote. The counter wraps back to zero.
@@ -99,22 +118,16 @@ DEVICE bool finish_row(State &state, State start, Combine combine, char *scratch
 }
 
 // The same for a tile of columns, whose blocks lie TILES apart.
-template <int SPLITS, int TILES, int WIDTH, int BLOCK, class State, int N, class Combine>
-DEVICE bool finish_columns(State (&states)[N], State start, Combine combine, char *scratch, u32 *counters)
+template <int SPLITS, int TILES, int COLUMNS, int BLOCK, class State, class Combine>
+DEVICE bool finish_columns(State &total, State start, Combine combine, char *scratch, u32 *counters)
 {
-    States<State, N> part;
     u32 tile = blockIdx.x % TILES;
-    UNROLLED for (int v = 0; v < N; v++) part.states[v] = states[v], states[v] = start;
-    if (threadIdx.x < WIDTH)
-        store_value(scratch, blockIdx.x * WIDTH + threadIdx.x, part);
+    if (threadIdx.x < COLUMNS)
+        store_value(scratch, blockIdx.x * COLUMNS + threadIdx.x, total);
     if (!arrives_last<SPLITS>(counters + tile))
         return false;
-#pragma unroll 2
-    for (u32 split = threadIdx.x / WIDTH; split < SPLITS; split += BLOCK / WIDTH) {
-        part = load_value<States<State, N>>(scratch, (split * TILES + tile) * WIDTH + threadIdx.x % WIDTH);
-        UNROLLED for (int v = 0; v < N; v++) states[v] = combine(states[v], part.states[v]);
-    }
-    reduce_columns<WIDTH, BLOCK>(states, combine);
+    total = reduce_stored_columns<SPLITS, TILES * COLUMNS, COLUMNS, BLOCK>(
+        scratch, tile * COLUMNS + threadIdx.x % COLUMNS, start, combine);
     return true;
 }
 

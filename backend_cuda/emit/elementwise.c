@@ -50,6 +50,10 @@ Value emit_convert(Emitter *e, Value value, ElementType type)
     if (value.type == type)
         return value;
     const char *text = (type_is(type, TYPES_INEXACT) ? number(e, value) : rounded(e, value)).text;
+    if (type == TYPE_F32 && value.form == FORM_NUMBER)
+        return (Value){value.text, value.array, type, FORM_STORED, value.per_lane};
+    if (type_is_small_float(type) && value.type == TYPE_F32)
+        return (Value){value.text, value.array, type, FORM_UNROUNDED, value.per_lane};
     if (type_is_small_float(type))
         return emit_let(e, (Value){emit_text(e, "round_to_odd(%s)", text), NULL, type, FORM_UNROUNDED, value.per_lane});
     text = emit_text(e, "hlo_convert<%s>(%s)", type_name(type), text);

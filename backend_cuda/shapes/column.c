@@ -6,7 +6,7 @@
 enum {
     LOADS_IN_FLIGHT = 4,
     /* Of all a thread's states, which cross shared memory. */
-    MOST_STATE_BYTES = 128,
+    MOST_STATE_BYTES = 96,
     /* Threads across a tile when there are few tiles: with 16-byte loads they still read a whole cache line. */
     NARROW_TILE = 8,
 };
@@ -20,7 +20,8 @@ static Columns choose_geometry(const Emitter *e, Extents extents)
 {
     int64_t chunks = extents.inner / e->lanes, blocks_wanted = THREADS_TO_FILL_GPU / BLOCK_THREADS;
     bool few = e->lanes >= 4 && extents.outer * chunks < WARP_SIZE * WARP_SIZE && extents.length >= BLOCK_THREADS;
-    Columns c = {.width = min_of(power_of_two_above(chunks), few ? NARROW_TILE : WARP_SIZE)};
+    Columns c = {
+        .width = min_of(power_of_two_above(chunks), few ? NARROW_TILE : min_of(WARP_SIZE, BLOCK_THREADS / e->lanes))};
     c.height = BLOCK_THREADS / c.width;
     c.tiles_across = ceiling_divide(chunks, c.width);
     c.tiles = extents.outer * c.tiles_across;
@@ -31,20 +32,33 @@ static Columns choose_geometry(const Emitter *e, Extents extents)
     return c;
 }
 
+/* Leaves `total` in a thread for each column of the tile. */
 static void emit_combine_threads(Emitter *e, const Columns *c, const Reducer *reducer, Launch *launch)
 {
-    emit_line(e, "reduce_columns<%" PRId64 ", %d>(states, %s);", c->width, BLOCK_THREADS, reducer->combine);
-    if (c->splits > 1) {
-        emit_line(e,
-                  "if (!finish_columns<%" PRId64 ", %" PRId64 ", %" PRId64 ", %d>(states, %s, %s, scratch, counters))",
-                  c->splits, c->tiles, c->width, BLOCK_THREADS, reducer->start, reducer->combine);
-        emit_line(e, "    return;");
-        launch->scratch_bytes = launch->blocks * c->width * e->lanes * state_bytes(reducer->reductions);
-        launch->scratch_traffic = 2 * launch->scratch_bytes;
-        launch->counters = c->tiles;
-    }
-    emit_line(e, "if (threadIdx.x >= %" PRId64 ") return;", c->width);
-    emit_bind_results(e, reducer, e->lanes > 1 ? "states[v]" : "states[0]", e->lanes > 1);
+    emit_line(e, "%s total = reduce_columns<%" PRId64 ", %d>(states, %s);", reducer->state_type, c->width,
+              BLOCK_THREADS, reducer->combine);
+    if (c->splits == 1)
+        return;
+    emit_line(
+        e, "if (!finish_columns<%" PRId64 ", %" PRId64 ", %" PRId64 ", %d>(total, %s, %s, scratch, counters)) return;",
+        c->splits, c->tiles, c->width * e->lanes, BLOCK_THREADS, reducer->start, reducer->combine);
+    launch->scratch_bytes = launch->blocks * c->width * e->lanes * state_bytes(reducer->reductions);
+    launch->scratch_traffic = 2 * launch->scratch_bytes;
+    launch->counters = c->tiles;
+}
+
+/* Computes the outputs that have an element for each column, from `total` in the first `width` threads. */
+static void emit_epilogue(Emitter *e, const Reducer *reducer, Dims space, const Expr *outer, const Expr *tile,
+                          int64_t width)
+{
+    emit_line(e, "if (threadIdx.x >= %" PRId64 ") return;", width);
+    emit_set_lanes(e, 1);
+    emit_bind_results(e, reducer, "total", false);
+    const Guard *guard = NULL;
+    const Expr *column =
+        emit_bounded(e, &guard, expr_add_scaled(&e->algebra, emit_thread(e, width), width, tile), space.at[1]);
+    Index index = index_from_coordinates(&e->algebra, (const Expr *[]){outer, column}, space);
+    emit_outputs(e, space, &index, guard);
 }
 
 void emit_column_kernel(Emitter *e, const Instr *hero)
@@ -79,36 +93,20 @@ void emit_column_kernel(Emitter *e, const Instr *hero)
     emit_close(e, "");
 
     emit_combine_threads(e, &c, &reducer, &launch);
-    index = index_from_coordinates(algebra, (const Expr *[]){block.at[1], column}, narrow);
-    emit_outputs(e, narrow, &index, guard);
+    emit_epilogue(e, &reducer, narrow, block.at[1], block.at[2], c.width * lanes);
     emit_launch(e, launch);
 }
 
 void emit_partial_columns_kernel(Emitter *e, int64_t rows, int64_t columns)
 {
-    Algebra *algebra = &e->algebra;
+    enum { WIDTH = 2 * NARROW_TILE };
     Reducer reducer = emit_reducer(e, find_heroes(e, KERNEL_COLUMN));
-    Columns c = {.width = 2 * NARROW_TILE, .height = BLOCK_THREADS / (2 * NARROW_TILE), .splits = 1};
     Launch launch = {
-        .kind = "column", .is_epilogue = true, .blocks = ceiling_divide(columns, c.width), .threads = BLOCK_THREADS};
+        .kind = "column", .is_epilogue = true, .blocks = ceiling_divide(columns, WIDTH), .threads = BLOCK_THREADS};
     launch.scratch_bytes = launch.scratch_traffic = rows * columns * state_bytes(reducer.reductions);
-    Index thread = index_from_linear(algebra, emit_thread(e, BLOCK_THREADS), DIMS(c.height, c.width));
-    const Guard *guard = NULL;
-    const Expr *column =
-        emit_bounded(e, &guard, expr_add_scaled(algebra, thread.at[1], c.width, emit_block(e, launch.blocks)), columns);
-    emit_line(e, "%s states[1] = {%s};", reducer.state_type, reducer.start);
-
-    const Expr *row = expr_add_scaled(algebra, thread.at[0], c.height,
-                                      emit_open_for(e, ceiling_divide(rows, c.height), 2 * LOADS_IN_FLIGHT));
-    const Guard *inside = emit_guard(e, guard, row, rows);
-    const char *offset = emit_index_text(e, expr_add_scaled(algebra, column, columns, row));
-    const char *step = emit_text(e, "states[0] = %s(states[0], load_value<%s>(scratch, %s))", reducer.combine,
-                                 reducer.state_type, offset);
-    emit_statement(e, false, guarded(e, inside, step));
-    emit_close(e, "");
-
-    emit_combine_threads(e, &c, &reducer, &launch);
-    Index index = index_from_linear(algebra, column, DIMS(columns));
-    emit_outputs(e, DIMS(columns), &index, guard);
+    emit_line(e, "u32 column = min(blockIdx.x * %d + threadIdx.x %% %d, %" PRId64 "u);", WIDTH, WIDTH, columns - 1);
+    emit_line(e, "%s total = reduce_stored_columns<%" PRId64 ", %" PRId64 ", %d, %d>(scratch, column, %s, %s);",
+              reducer.state_type, rows, columns, WIDTH, BLOCK_THREADS, reducer.start, reducer.combine);
+    emit_epilogue(e, &reducer, DIMS(1, columns), expr_constant(&e->algebra, 0), emit_block(e, launch.blocks), WIDTH);
     emit_launch(e, launch);
 }

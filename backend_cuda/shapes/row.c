@@ -122,10 +122,10 @@ static Position emit_position(Emitter *e, const Row *r, const Expr *step)
 }
 
 /* What every GPU that can run the cubin lets a block have, less room for the reductions. */
-static int64_t staging_bytes(const Emitter *e)
+static int64_t staging_bytes(Emitter *e)
 {
     int64_t kibibytes = e->options->architecture < 80 ? 64 : e->options->architecture == 90 ? 227 : 99;
-    return kibibytes * 1024 - 768;
+    return kibibytes * 1024 - MAX_BLOCK_THREADS / WARP_SIZE * state_bytes(find_heroes(e, KERNEL_ROW)) - VECTOR_BYTES;
 }
 
 static void load_staged(Emitter *e, const Row *r, const Position *at)

@@ -5,7 +5,7 @@
  * fall in 32 different banks both along and across the tile, for any number of lanes. */
 #include "backend_cuda/shapes/shapes.h"
 
-enum { PATCH = 32, MOST_LANES = 8, MOST_LARGE_TILE_WORDS = 2 };
+enum { PATCH = 32, MOST_LANES = 8, MOST_LARGE_TILE_WORDS = 2, MOST_UNROLLED_OPS = 24 };
 
 /* The two sides: the operand, whose minor dimension the tile is read along, and the result. */
 enum { READ, WRITE };
@@ -50,7 +50,8 @@ static const char *emit_open_side(Emitter *e, const Tiles *t, int side, Index *i
     emit_set_lanes(e, lanes);
     Dims patches = DIMS(t->edge[!side] / lanes, t->edge[side] / PATCH, lanes, PATCH / lanes);
     int64_t steps = dims_product(patches) / t->launch.threads;
-    const Expr *number = expr_add_scaled(algebra, t->thread, t->launch.threads, emit_open_for(e, steps, 4));
+    const Expr *number = expr_add_scaled(algebra, t->thread, t->launch.threads,
+                                         emit_open_for(e, steps, code_size(e) > MOST_UNROLLED_OPS ? 1 : 4));
     Index place = index_from_linear(algebra, number, patches);
     const Expr *chunk = expr_add_scaled(algebra, place.at[3], PATCH / lanes, place.at[1]), *within[2];
     within[side] = emit_lanes_of(e, chunk);

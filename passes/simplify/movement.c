@@ -3,6 +3,7 @@
  *   more elements than its operand;
  * - a transpose moves data, and no op of these three follows one of its own kind;
  * - elementwise work happens before broadcasts and transposes, on the smallest arrays. */
+#include "ir/index/index.h"
 #include "passes/simplify/rewrite.h"
 
 enum { MAX_ELEMENTWISE_OPERANDS = 3 };
@@ -165,6 +166,26 @@ static Instr *fold_transpose_into_dot(Builder *b, Instr *dot)
     return NULL;
 }
 
+/* transpose(dot(x, y)) => dot(y, x), if the transpose only exchanges the free dimensions of the two. */
+static Instr *swap_dot_operands(Builder *b, Instr *transpose)
+{
+    const Instr *dot = transpose->operands[0];
+    if (dot->op != OP_DOT || dot->use_count != 1)
+        return NULL;
+    int batch = dot->attributes->batch_dims[0].count, left = dot_free_dims(dot, 0).count;
+    Dims right = dims_range(batch + left, instr_rank(dot) - batch - left);
+    if (!dims_equal(transpose->attributes->dimensions,
+                    dims_join(dims_join(dims_range(0, batch), right), dims_range(batch, left))))
+        return NULL;
+    Attributes attributes = *dot->attributes;
+    for (int side = 0; side < 2; side++) {
+        attributes.batch_dims[side] = dot->attributes->batch_dims[!side];
+        attributes.contracting_dims[side] = dot->attributes->contracting_dims[!side];
+        attributes.precision[side] = dot->attributes->precision[!side];
+    }
+    return build_dot(b, dot->operands[1], dot->operands[0], instr_type(dot), &attributes);
+}
+
 static Instr *rebuild_elementwise(Builder *b, const Instr *instr, Instr *const *operands, Dims sizes)
 {
     const Shape *shape = shape_array(builder_module(b), instr_type(instr), sizes);
@@ -238,6 +259,7 @@ const Rule movement_rules[] = {
     {OP_TRANSPOSE, merge_transposes},
     {OP_TRANSPOSE, reshape_for_transpose},
     {OP_TRANSPOSE, transpose_before_broadcast},
+    {OP_TRANSPOSE, swap_dot_operands},
     {OP_DOT, fold_transpose_into_dot},
     {ANY_ELEMENTWISE_OP, compute_before_broadcast},
     {ANY_ELEMENTWISE_OP, compute_before_transpose},

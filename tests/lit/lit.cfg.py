@@ -32,11 +32,12 @@ config.substitutions += [
     (r"\bsplit-file\b", f"{python} {shlex.quote(str(here / 'split_file.py'))}"),
 ]
 
-for name in ("HOME", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "PYTHONPATH"):
+for name in ("HOME", "CUDA_HOME", "CUDA_VISIBLE_DEVICES"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 config.environment.update(
     PATH=os.pathsep.join([str(build / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
+    PYTHONPATH=os.pathsep.join(filter(None, [str(here / "Inputs"), os.environ.get("PYTHONPATH")])),
     HLOC_VERIFY_EACH="1",
     XDG_CACHE_HOME=str(build / "lit" / "cache"),
     # A sanitizer's report must be a signal, or `not` would take it for the expected failure.

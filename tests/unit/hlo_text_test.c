@@ -216,7 +216,7 @@ static void names_become_legal_and_unique(void **state)
         (module->entry->root = build_scalar(&b, TYPE_S32, i))->name = names[i];
     const char *printed = print(*state, module);
     assert_string_equal(printed, "HloModule my_module\n\nENTRY %ENTRY {\n  a = s32[] constant(0)\n"
-                                 "  a.2 = s32[] constant(1)\n  a.1 = s32[] constant(2)\n  %f32 = s32[] constant(3)\n"
+                                 "  a.2 = s32[] constant(1)\n  a.1 = s32[] constant(2)\n  f32_ = s32[] constant(3)\n"
                                  "  _ = s32[] constant(4)\n  ROOT _1_x_ = s32[] constant(5)\n}\n");
     assert_string_equal(print(*state, parse(printed)), printed);
 }

@@ -162,15 +162,20 @@ class Computation:
         ranges = []
         for size in x.dims:
             start = self.rng.choice([0, 0, size // 2, self.rng.randrange(size)])
-            ranges.append(range(start, self.rng.choice([size, self.rng.randint(start + 1, size)]),
-                                self.rng.choice([1, 1, 1, 2, 3])))
+            ranges.append(
+                range(
+                    start, self.rng.choice([size, self.rng.randint(start + 1, size)]), self.rng.choice([1, 1, 1, 2, 3])
+                )
+            )
         text = ",".join(f"[{r.start}:{r.stop}:{r.step}]" for r in ranges)
         return self.add(x.type, map(len, ranges), "slice", [x], f"slice={{{text}}}")
 
     def step_pad(self, x):
-        pads = [(self.rng.choice([0, 0, 1, 8, -1]), self.rng.choice([0, 0, 3, 8, -2]), self.rng.choice([0, 0, 0, 1]))
-                for _ in x.dims]
-        dims = [size + low + high + (size - 1) * gap for size, (low, high, gap) in zip(x.dims, pads)]
+        pads = [
+            (self.rng.choice([0, 0, 1, 8, -1]), self.rng.choice([0, 0, 3, 8, -2]), self.rng.choice([0, 0, 0, 1]))
+            for _ in x.dims
+        ]
+        dims = [size + low + high + (size - 1) * gap for size, (low, high, gap) in zip(x.dims, pads, strict=True)]
         if not dims or min(dims) < 1 or math.prod(dims) > MOST_ELEMENTS:
             return None
         text = "x".join("_".join(map(str, pad)) for pad in pads)
@@ -203,8 +208,9 @@ class Computation:
         init, reducer = self.random_reduction(x)
         if self.rng.random() < 0.15:
             init = self.like(x.type, [])
-        total = self.add(x.type, [x.dims[d] for d in kept], "reduce", [x, init],
-                         f"dimensions={{{listed(reduced)}}}, {reducer}")
+        total = self.add(
+            x.type, [x.dims[d] for d in kept], "reduce", [x, init], f"dimensions={{{listed(reduced)}}}, {reducer}"
+        )
         if self.rng.random() < 0.5:
             return total
         self.values.append(total)
@@ -219,9 +225,13 @@ class Computation:
         a, b, c, d = (inner.parameter(kind, []) for kind in (x.type, y.type) * 2)
         inner.pack([inner.add(x.type, [], "add", [a, c]), inner.add(y.type, [], "maximum", [b, d])])
         inits = [self.add(x.type, [], "constant", self.rng.choice("005")), self.add(y.type, [], "constant", "0")]
-        like = [Value("", z.type, x.dims[:axis] + x.dims[axis + 1:]) for z in (x, y)]
-        name = self.add_tuple(like, "reduce", ", ".join(z.name for z in (x, y, *inits)),
-                              f"dimensions={{{axis}}}, to_apply={inner.finish()}")
+        like = [Value("", z.type, x.dims[:axis] + x.dims[axis + 1 :]) for z in (x, y)]
+        name = self.add_tuple(
+            like,
+            "reduce",
+            ", ".join(z.name for z in (x, y, *inits)),
+            f"dimensions={{{axis}}}, to_apply={inner.finish()}",
+        )
         first, second = self.unpack(name, like)
         self.values.append(first)
         return second
@@ -240,8 +250,10 @@ class Computation:
         choices = {"size": [1, 2, 3], "stride": [1, 1, 2], "lhs_dilate": [1, 1, 1, 2], "rhs_dilate": [1, 1, 2]}
         window = {key: [self.rng.choice(options) for _ in x.dims] for key, options in choices.items()}
         pads = [self.rng.randrange(3) for _ in x.dims]
-        dims = [((size - 1) * base + 2 * pad - (extent - 1) * gap) // stride + 1
-                for size, pad, extent, stride, base, gap in zip(x.dims, pads, *window.values())]
+        dims = [
+            ((size - 1) * base + 2 * pad - (extent - 1) * gap) // stride + 1
+            for size, pad, extent, stride, base, gap in zip(x.dims, pads, *window.values(), strict=True)
+        ]
         if not dims or min(dims) < 1 or math.prod(dims) > MOST_ELEMENTS:
             return None
         window["pad"] = [f"{pad}_{pad}" for pad in pads]
@@ -260,9 +272,14 @@ class Computation:
         if not 0 < x.rank < 5:
             return None
         axis, count, sizes = self.windows_along(x)
-        return self.add(x.type, [count, *sizes], "gather", [x, self.indices([count], x.dims[axis])],
-                        f"offset_dims={{{listed(range(1, x.rank + 1))}}}, collapsed_slice_dims={{}}, "
-                        f"start_index_map={{{axis}}}, index_vector_dim=1, slice_sizes={{{listed(sizes)}}}")
+        return self.add(
+            x.type,
+            [count, *sizes],
+            "gather",
+            [x, self.indices([count], x.dims[axis])],
+            f"offset_dims={{{listed(range(1, x.rank + 1))}}}, collapsed_slice_dims={{}}, "
+            f"start_index_map={{{axis}}}, index_vector_dim=1, slice_sizes={{{listed(sizes)}}}",
+        )
 
     def step_scatter(self, x):
         if not 0 < x.rank < 5:
@@ -270,9 +287,14 @@ class Computation:
         axis, count, sizes = self.windows_along(x)
         operands = [x, self.indices([count], x.dims[axis]), self.like(x.type, [count, *sizes])]
         reducer = self.reducer(x.type, self.rng.choice(["add", "maximum", "multiply", "subtract"]))
-        return self.add(x.type, x.dims, "scatter", operands,
-                        f"update_window_dims={{{listed(range(1, x.rank + 1))}}}, inserted_window_dims={{}}, "
-                        f"scatter_dims_to_operand_dims={{{axis}}}, index_vector_dim=1, {reducer}")
+        return self.add(
+            x.type,
+            x.dims,
+            "scatter",
+            operands,
+            f"update_window_dims={{{listed(range(1, x.rank + 1))}}}, inserted_window_dims={{}}, "
+            f"scatter_dims_to_operand_dims={{{axis}}}, index_vector_dim=1, {reducer}",
+        )
 
     def step_sort(self, x):
         if not x.rank or x.size > 12000:
@@ -292,7 +314,9 @@ class Computation:
         dims = (*x.dims[:-1], min(x.dims[-1], self.rng.choice([1, 3, 40])))
         like = [Value("", x.type, dims), Value("", "s32", dims)]
         largest = self.rng.choice(["true", "false"])
-        return self.rng.choice(self.unpack(self.add_tuple(like, "topk", x.name, f"k={dims[-1]}, largest={largest}"), like))
+        return self.rng.choice(
+            self.unpack(self.add_tuple(like, "topk", x.name, f"k={dims[-1]}, largest={largest}"), like)
+        )
 
     def step_dot(self, x):
         if not 0 < x.rank < 5:
@@ -307,11 +331,21 @@ class Computation:
         dims = [*(x.dims[d] for d in batch), *free, columns]
         if max(math.prod(right_dims), math.prod(dims)) > MOST_ELEMENTS:
             return None
-        operand, result = self.rng.choice([("f32", "f32"), ("bf16", "f32"), ("s8", "s32"), ("s32", "s32"), ("f64", "f64")])
-        left, right = (self.convert(self.small(self.convert(z, "s32"), 8), operand) for z in (x, self.like("s32", right_dims)))
-        numbers = {"lhs_batch_dims": batch, "rhs_batch_dims": map(order.index, batch),
-                   "lhs_contracting_dims": contracting, "rhs_contracting_dims": map(order.index, contracting)}
-        product = self.add(result, dims, "dot", [left, right], ", ".join(f"{k}={{{listed(v)}}}" for k, v in numbers.items()))
+        operand, result = self.rng.choice(
+            [("f32", "f32"), ("bf16", "f32"), ("s8", "s32"), ("s32", "s32"), ("f64", "f64")]
+        )
+        left, right = (
+            self.convert(self.small(self.convert(z, "s32"), 8), operand) for z in (x, self.like("s32", right_dims))
+        )
+        numbers = {
+            "lhs_batch_dims": batch,
+            "rhs_batch_dims": map(order.index, batch),
+            "lhs_contracting_dims": contracting,
+            "rhs_contracting_dims": map(order.index, contracting),
+        }
+        product = self.add(
+            result, dims, "dot", [left, right], ", ".join(f"{k}={{{listed(v)}}}" for k, v in numbers.items())
+        )
         if self.rng.random() < 0.4:
             bias = self.convert(self.small(self.like("s32", [columns]), 8), result)
             bias = self.add(result, dims, "broadcast", [bias], f"dimensions={{{len(dims) - 1}}}")
