@@ -8,7 +8,8 @@
 /* Fills a zeroed plan, but for its images and ptxas's figures, and gives the CUDA source of all its kernels.
  * Both live in the plan's arena, which the caller releases whatever the outcome. Needs no NVRTC. */
 bool backend_generate(const Module *module, const CompileOptions *options, Plan *plan, const char **source, Diag *diag);
-/* Compiles that source and completes the plan, which then has at least one image. */
+/* Compiles that source and completes the plan, which then has at least one image. Kernels may end up in different
+ * images, so whatever they share comes before the first of them. */
 bool backend_assemble(Plan *plan, const char *source, Diag *diag);
 
 #endif

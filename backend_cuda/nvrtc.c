@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include "support/cache.h"
 #include "support/library.h"
 
 /* clang-format off */
@@ -49,9 +50,13 @@ static const struct {
     {"--no-cache", 1209}, /* a hit would give no ptxas log, and the cache starts the driver */
 };
 
+enum { OUTPUT_LOG, OUTPUT_CUBIN, OUTPUT_PTX, OUTPUT_COUNT };
+
 typedef struct {
     NvrtcCalls calls;
     int major, minor;
+    const char *options[COUNT_OF(fixed_options) + 1];
+    int option_count;
     nvrtcProgram program;
     Arena *arena;
     Diag *diag;
@@ -103,35 +108,70 @@ static bool fetch(Nvrtc *nvrtc, nvrtcResult (*get_size)(nvrtcProgram, size_t *),
     return check(nvrtc, get(nvrtc->program, data), "give its output");
 }
 
-static bool compile_program(Nvrtc *nvrtc, int architecture, Image *image, Bytes *log)
+static void choose_options(Nvrtc *nvrtc, int architecture)
 {
-    const NvrtcCalls *calls = &nvrtc->calls;
-    const char *options[COUNT_OF(fixed_options) + 1];
-    int count = 0;
-    options[count++] = arena_format(nvrtc->arena, "--gpu-architecture=sm_%d", architecture);
+    nvrtc->options[nvrtc->option_count++] = arena_format(nvrtc->arena, "--gpu-architecture=sm_%d", architecture);
     for (int i = 0; i < COUNT_OF(fixed_options); i++)
         if (100 * nvrtc->major + nvrtc->minor >= fixed_options[i].since)
-            options[count++] = fixed_options[i].text;
-    nvrtcResult result = calls->compile(nvrtc->program, count, options);
-    if (!fetch(nvrtc, calls->log_size, calls->log, log))
+            nvrtc->options[nvrtc->option_count++] = fixed_options[i].text;
+}
+
+static bool compile_program(Nvrtc *nvrtc, Bytes *outputs)
+{
+    const NvrtcCalls *calls = &nvrtc->calls;
+    nvrtcResult result = calls->compile(nvrtc->program, nvrtc->option_count, nvrtc->options);
+    if (!fetch(nvrtc, calls->log_size, calls->log, &outputs[OUTPUT_LOG]))
         return false;
     if (result != NVRTC_SUCCESS)
         return diag_error(nvrtc->diag, NO_LOCATION,
                           "NVRTC could not compile the kernels (%s); `hloc compile --emit=cuda` shows them:\n%.4000s",
-                          calls->error_string(result), (const char *)log->data);
-    return fetch(nvrtc, calls->cubin_size, calls->cubin, &image->cubin) &&
-           fetch(nvrtc, calls->ptx_size, calls->ptx, &image->ptx);
+                          calls->error_string(result), (const char *)outputs[OUTPUT_LOG].data);
+    return fetch(nvrtc, calls->cubin_size, calls->cubin, &outputs[OUTPUT_CUBIN]) &&
+           fetch(nvrtc, calls->ptx_size, calls->ptx, &outputs[OUTPUT_PTX]);
+}
+
+static bool compile_source(Nvrtc *nvrtc, const char *source, Bytes *outputs)
+{
+    if (!check(nvrtc, nvrtc->calls.create(&nvrtc->program, source, "model.cu", 0, NULL, NULL), "take the source"))
+        return false;
+    bool ok = compile_program(nvrtc, outputs);
+    return check(nvrtc, nvrtc->calls.destroy(&nvrtc->program), "free the program") && ok;
+}
+
+/* Everything that the outputs depend on. NVRTC does not report its patch level. */
+static const char *cache_key(const Nvrtc *nvrtc, Arena *arena, const char *source)
+{
+    Writer key = {.arena = arena};
+    writer_format(&key, "NVRTC %d.%d of %lld bytes", nvrtc->major, nvrtc->minor,
+                  library_size((void (*)(void))nvrtc->calls.version));
+    for (int i = 0; i < nvrtc->option_count; i++)
+        writer_format(&key, " %s", nvrtc->options[i]);
+    writer_format(&key, "\n%s", source);
+    return writer_text(&key);
+}
+
+static bool compile_unless_cached(Nvrtc *nvrtc, const char *source, Bytes *outputs)
+{
+    Arena scratch = {0};
+    Cache cache = cache_of_user(&scratch);
+    const char *key = cache_key(nvrtc, &scratch, source);
+    bool ok = cache_get(cache, nvrtc->arena, key, outputs, OUTPUT_COUNT);
+    if (!ok && (ok = compile_source(nvrtc, source, outputs)))
+        cache_put(cache, key, outputs, OUTPUT_COUNT);
+    arena_release(&scratch);
+    return ok;
 }
 
 bool nvrtc_compile(Arena *arena, const char *source, int architecture, Image *image, const char **log, Diag *diag)
 {
     Nvrtc nvrtc = {.arena = arena, .diag = diag};
-    if (!open_nvrtc(&nvrtc) || !check_architecture(&nvrtc, architecture) ||
-        !check(&nvrtc, nvrtc.calls.create(&nvrtc.program, source, "model.cu", 0, NULL, NULL), "take the source"))
+    if (!open_nvrtc(&nvrtc) || !check_architecture(&nvrtc, architecture))
         return false;
-    Bytes messages = {0};
-    bool ok = compile_program(&nvrtc, architecture, image, &messages);
+    choose_options(&nvrtc, architecture);
+    Bytes outputs[OUTPUT_COUNT] = {0};
+    bool ok = compile_unless_cached(&nvrtc, source, outputs);
+    *image = (Image){outputs[OUTPUT_CUBIN], outputs[OUTPUT_PTX]};
     if (log)
-        *log = messages.data;
-    return check(&nvrtc, nvrtc.calls.destroy(&nvrtc.program), "free the program") && ok;
+        *log = outputs[OUTPUT_LOG].data;
+    return ok;
 }

@@ -5,7 +5,8 @@
 #include "runtime/plan.h"
 
 /* Compiles C++17 that includes nothing, for sm_`architecture`. The image and the log, which holds ptxas's figures for
- * each kernel, live in `arena`. `log` may be NULL. Threads may compile at the same time. */
+ * each kernel, live in `arena`. `log` may be NULL. Threads may compile at the same time. The user's cache
+ * answers if it can. */
 bool nvrtc_compile(Arena *arena, const char *source, int architecture, Image *image, const char **log, Diag *diag);
 
 #endif

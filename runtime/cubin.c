@@ -77,22 +77,31 @@ typedef struct {
     int cubin_count;
 } Layout;
 
+/* Finds an ELF file's table of sections and its table of their names. */
+static bool read_tables(Bytes elf, Elf64_Ehdr *header, Bytes *sections, Bytes *names)
+{
+    Elf64_Shdr section;
+    if (!is_cubin(elf) || !lies_within(0, sizeof *header, elf))
+        return false;
+    memcpy(header, elf.data, sizeof *header);
+    if (header->e_shentsize != sizeof section || header->e_shstrndx >= header->e_shnum ||
+        !lies_within(header->e_shoff, header->e_shnum * sizeof section, elf))
+        return false;
+    *sections = (Bytes){(const char *)elf.data + header->e_shoff, header->e_shnum * (int64_t)sizeof section};
+    memcpy(&section, (const char *)sections->data + header->e_shstrndx * sizeof section, sizeof section);
+    if (!lies_within(section.sh_offset, section.sh_size, elf))
+        return false;
+    *names = (Bytes){(const char *)elf.data + section.sh_offset, (int64_t)section.sh_size};
+    return true;
+}
+
 static bool start_layout(Layout *layout)
 {
-    const char *image = layout->image.data;
-    Elf64_Ehdr *header = &layout->header;
-    Elf64_Shdr names;
-    if (!is_cubin(layout->image) || !lies_within(0, sizeof *header, layout->image))
+    Bytes sections, names;
+    if (!read_tables(layout->image, &layout->header, &sections, &names))
         return false;
-    memcpy(header, image, sizeof *header);
-    if (header->e_shentsize != sizeof names || header->e_shstrndx >= header->e_shnum ||
-        !lies_within(header->e_shoff, header->e_shnum * sizeof names, layout->image))
-        return false;
-    memcpy(&names, image + header->e_shoff + header->e_shstrndx * sizeof names, sizeof names);
-    if (!lies_within(names.sh_offset, names.sh_size, layout->image))
-        return false;
-    writer_bytes(&layout->sections, image + header->e_shoff, header->e_shnum * sizeof names);
-    writer_bytes(&layout->names, image + names.sh_offset, names.sh_size);
+    writer_bytes(&layout->sections, sections.data, (size_t)sections.size);
+    writer_bytes(&layout->names, names.data, (size_t)names.size);
     layout->size = layout->image.size;
     return true;
 }
@@ -122,15 +131,42 @@ static int64_t fill_section(Layout *layout, int number, const void *data, size_t
     return (int64_t)section->sh_offset;
 }
 
+/* cuobjdump does not look inside a nested cubin, so the outer table gets a row for each kernel's code in it. */
+static void list_code(Layout *layout, Bytes cubin, int64_t offset)
+{
+    Elf64_Ehdr header;
+    Bytes sections, names;
+    if (!read_tables(cubin, &header, &sections, &names))
+        return;
+    for (int i = 0; i < header.e_shnum && layout->sections.length / sizeof(Elf64_Shdr) < SHN_LORESERVE / 2; i++) {
+        Elf64_Shdr section;
+        memcpy(&section, (const char *)sections.data + i * sizeof section, sizeof section);
+        if (!(section.sh_flags & SHF_EXECINSTR) || section.sh_name >= names.size)
+            continue;
+        const char *name = (const char *)names.data + section.sh_name;
+        int longest = (int)(names.size - section.sh_name);
+        section.sh_name = (Elf64_Word)layout->names.length;
+        section.sh_offset += (Elf64_Off)offset;
+        section.sh_flags = SHF_EXECINSTR;
+        section.sh_info = 0; /* a symbol of the nested file */
+        writer_format(&layout->names, "%.*s%c", longest, name, 0);
+        writer_bytes(&layout->sections, &section, sizeof section);
+    }
+}
+
 /* The first cubin is the start of the file. Each later one, and each PTX, is numbered after its image. */
 static int64_t place_bytes(void *user, const char *name, Bytes bytes)
 {
     Layout *layout = user;
-    if (strcmp(name, "cubin") == 0 && layout->cubin_count++ == 0)
+    bool is_code = strcmp(name, "cubin") == 0;
+    if (is_code && layout->cubin_count++ == 0)
         return 0;
     if (layout->cubin_count > 1)
         name = arena_format(layout->arena, "%s.%d", name, layout->cubin_count - 1);
-    return fill_section(layout, add_section(layout, name), bytes.data, (size_t)bytes.size);
+    int64_t offset = fill_section(layout, add_section(layout, name), bytes.data, (size_t)bytes.size);
+    if (is_code)
+        list_code(layout, bytes, offset);
+    return offset;
 }
 
 static bool finish_layout(Layout *layout, const Plan *plan, Trailer *trailer)

@@ -2,6 +2,7 @@
 #ifndef HLOC_RUNTIME_PLAN_H
 #define HLOC_RUNTIME_PLAN_H
 
+#include "support/bytes.h"
 #include "support/diag.h"
 #include "support/dims.h"
 #include "support/element_type.h"
@@ -28,11 +29,6 @@ typedef struct {
     int64_t index, offset, bytes;
     Access access;
 } Buffer;
-
-typedef struct {
-    const void *data;
-    int64_t size;
-} Bytes;
 
 /* An argument or a result: dense and row-major. */
 typedef struct {

@@ -6,6 +6,11 @@
 
 #include "support/writer.h"
 
+typedef struct {
+    const void *data;
+    int64_t size;
+} Bytes;
+
 static inline uint64_t load_little(const void *data, int bytes)
 {
     uint64_t value = 0;

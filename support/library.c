@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "support/vec.h"
@@ -96,4 +97,11 @@ void library_open_beside(void (*function)(void), const char *file)
     Arena arena = {0};
     dlopen(arena_format(&arena, "%.*s%s", folder_length(info.dli_fname), info.dli_fname, file), RTLD_NOW | RTLD_LOCAL);
     arena_release(&arena);
+}
+
+long long library_size(void (*function)(void))
+{
+    Dl_info info;
+    struct stat status;
+    return dladdr((void *)function, &info) && stat(info.dli_fname, &status) == 0 ? status.st_size : 0;
 }

@@ -24,5 +24,7 @@ typedef struct {
 bool library_open(const Library *library, void *table, Diag *diag);
 /* Opens `file` from the folder of the library that holds `function`, so that the latter finds it by name. */
 void library_open_beside(void (*function)(void), const char *file);
+/* The size of the library's file that holds `function`, or 0. It tells apart builds that report one version. */
+long long library_size(void (*function)(void));
 
 #endif

@@ -124,21 +124,22 @@ static _Noreturn void fail_forbidden(const Request *request, Warp *warp, uint32_
     fail_at(request, warp, lane, address, readable ? "is in a read-only range" : "is out of bounds");
 }
 
-/* Sectors are ascending and distinct. */
-static void count_sectors(Warp *warp, const uint64_t *sectors, int count)
+/* Sectors are ascending and distinct. A store moves a sector again, even one that was just loaded. */
+static void count_sectors(Warp *warp, Use use, const uint64_t *sectors, int count)
 {
+    Sectors *previous = &warp->previous[use != USE_READ];
     int repeated = 0;
-    if (count && warp->sector_count && sectors[0] <= warp->sectors[warp->sector_count - 1] &&
-        sectors[count - 1] >= warp->sectors[0])
-        for (int i = 0, j = 0; i < count && j < warp->sector_count;) {
-            uint64_t new = sectors[i], old = warp->sectors[j];
+    if (count && previous->count && sectors[0] <= previous->at[previous->count - 1] &&
+        sectors[count - 1] >= previous->at[0])
+        for (int i = 0, j = 0; i < count && j < previous->count;) {
+            uint64_t new = sectors[i], old = previous->at[j];
             repeated += new == old;
             i += new <= old;
             j += new >= old;
         }
     warp->block->counters.sectors += (uint64_t)(count - repeated);
-    memcpy(warp->sectors, sectors, sizeof(*sectors) * (size_t)count);
-    warp->sector_count = count;
+    memcpy(previous->at, sectors, sizeof(*sectors) * (size_t)count);
+    previous->count = count;
 }
 
 static void count_scattered(const Request *request, Warp *warp, uint32_t mask)
@@ -156,7 +157,7 @@ static void count_scattered(const Request *request, Warp *warp, uint32_t mask)
         if (!i || sorted[i] >> SECTOR_SHIFT != sorted[i - 1] >> SECTOR_SHIFT)
             sectors[sector_count++] = sorted[i] >> SECTOR_SHIFT;
     }
-    count_sectors(warp, sectors, sector_count);
+    count_sectors(warp, request->use, sectors, sector_count);
 }
 
 /* Handles a whole warp's faultless access to consecutive addresses as one range. */
@@ -181,7 +182,7 @@ VECTORISED static bool access_coalesced(Request *request, Warp *warp)
     for (uint64_t sector = first >> SECTOR_SHIFT; sector <= (first + bytes - 1) >> SECTOR_SHIFT; sector++)
         sectors[count++] = sector;
     warp->block->counters.needed_bytes += bytes;
-    count_sectors(warp, sectors, count);
+    count_sectors(warp, request->use, sectors, count);
     return true;
 }
 

@@ -40,6 +40,11 @@ typedef struct {
     uint32_t offsets[LANES], groups[LANES];
 } AsyncCopy;
 
+typedef struct {
+    uint64_t at[LANES]; /* ascending */
+    int count;
+} Sectors;
+
 struct Warp {
     uint32_t *banks[2]; /* constants and registers */
     Block *block;
@@ -50,9 +55,8 @@ struct Warp {
     uint32_t carry;
     uint32_t places[LANES];       /* the next instruction of each lane that is not running */
     uint32_t synchronised[LANES]; /* when each lane last passed bar.warp.sync */
-    uint64_t sectors[LANES];      /* of the previous global request, ascending */
-    int sector_count;
-    uint32_t committed[LANES]; /* groups of asynchronous copies */
+    Sectors previous[2];          /* of the last global load, and of the last store */
+    uint32_t committed[LANES];    /* groups of asynchronous copies */
     VEC(AsyncCopy) copies;
 };
 

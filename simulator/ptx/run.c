@@ -2,9 +2,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "simulator/parallel.h"
 #include "simulator/ptx/machine.h"
 #include "support/integer.h"
+#include "support/parallel.h"
 
 /* The thread-instructions that pay for starting a host thread. */
 enum { WORK_PER_THREAD = 1 << 20 };
@@ -223,7 +223,7 @@ static void start_warp(Warp *warp)
     const Kernel *kernel = warp->block->launch->kernel;
     warp->live = warp->present;
     warp->parked = 0;
-    warp->sector_count = warp->copies.count = 0;
+    warp->previous[0].count = warp->previous[1].count = warp->copies.count = 0;
     memset(warp->places, 0, sizeof(warp->places));
     for (int i = 0; i < kernel->presets.count; i++)
         fill_special(warp, kernel->presets.at[i].special, warp->banks[1] + kernel->presets.at[i].word);

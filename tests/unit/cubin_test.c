@@ -220,6 +220,40 @@ static void ptxas_gives_each_kernel_its_figures(void **state)
     expect_error(&diag, "cannot compile for sm_81; it knows");
 }
 
+static const char *long_kernels(int count, const char *last_statement)
+{
+    Writer source = {.arena = &loaded.arena};
+    writer_string(&source, "__device__ int twice(int x) { return 2 * x; }\n");
+    for (int i = 0; i < count; i++) {
+        VEC_PUSH(&loaded.arena, &loaded.kernels, (Kernel){.name = arena_format(&loaded.arena, "k%d", i)});
+        writer_format(&source, "extern \"C\" __global__ void k%d(int *p) { %s; }%11000s\n", i,
+                      i == count - 1 ? last_statement : "*p = twice(*p)", "");
+    }
+    return writer_text(&source);
+}
+
+static void only_a_long_source_is_split(void **state)
+{
+    (void)state;
+    for (int count = 3; count <= 6; count += 3) {
+        arena_release(&loaded.arena);
+        loaded = (Plan){.architecture = 80};
+        expect_success(backend_assemble(&loaded, long_kernels(count, "*p = twice(1)"), &diag), &diag);
+        assert_int_equal(loaded.images.count, count == 3 ? 1 : 3);
+        for (int i = 0; i < count; i++) {
+            const Kernel *kernel = &loaded.kernels.at[i];
+            assert_true(kernel->registers > 0);
+            for (int image = 0; image < loaded.images.count; image++)
+                assert_int_equal(image == kernel->image,
+                                 !!strstr(loaded.images.at[image].ptx.data, arena_format(&loaded.arena, " k%d(", i)));
+        }
+    }
+    arena_release(&loaded.arena);
+    loaded = (Plan){.architecture = 80};
+    assert_false(backend_assemble(&loaded, long_kernels(6, "nonsense"), &diag));
+    expect_error(&diag, "model.cu(7): error");
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -232,6 +266,7 @@ int main(void)
         TEST(an_absent_field_is_zero_and_an_unknown_one_is_refused),
         TEST(every_range_is_checked),
         TEST(ptxas_gives_each_kernel_its_figures),
+        TEST(only_a_long_source_is_split),
     };
     return cmocka_run_group_tests(tests, NULL, sample_teardown);
 }

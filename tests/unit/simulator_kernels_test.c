@@ -91,6 +91,7 @@ static const char counted[] = SOURCE(
     KERNEL(vectors, float4 *out, const float4 *in) { out[thread] = in[thread]; }
     KERNEL(strided, float *out, const float *in) { out[thread] = in[thread * 8]; }
     KERNEL(pairs, float *out, const volatile float *in) { out[thread] = in[2 * thread] + in[2 * thread + 1]; }
+    KERNEL(in_place, float *out, const float *) { out[thread] = -out[thread]; }
     template <int pitch, class T> __device__ void column(T *out) {
         __shared__ T tile[32 * pitch];
         tile[threadIdx.x * pitch] = out[threadIdx.x];
@@ -281,6 +282,7 @@ static void counters_describe_accesses(void **state)
     assert_int_equal(strided.needed_bytes, 256);
     assert_int_equal(strided.sectors, 32 + 4);
     assert_int_equal(count(gpu, "pairs").sectors, 8 + 4);
+    assert_int_equal(count(gpu, "in_place").sectors, 4 + 4);
     Counters conflicted = count(gpu, "conflicted");
     assert_int_equal(conflicted.shared_requests, 2);
     assert_int_equal(conflicted.bank_conflicts, 31);

@@ -1,5 +1,5 @@
 #define _GNU_SOURCE /* NOLINT: for sched_getaffinity */
-#include "simulator/parallel.h"
+#include "support/parallel.h"
 
 #include <pthread.h>
 #include <sched.h>

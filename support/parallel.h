@@ -1,6 +1,6 @@
 /* Spreading work over the host's cores. */
-#ifndef HLOC_SIMULATOR_PARALLEL_H
-#define HLOC_SIMULATOR_PARALLEL_H
+#ifndef HLOC_SUPPORT_PARALLEL_H
+#define HLOC_SUPPORT_PARALLEL_H
 
 #include <stdint.h>
 
