@@ -39,6 +39,19 @@ Buffer plan_buffer(Planner *planner, const Instr *instr, int output, Access acce
     return buffer;
 }
 
+Buffer plan_scratch(Planner *planner, int64_t bytes)
+{
+    planner->plan->temp_bytes = max_of(planner->plan->temp_bytes, planner->scratch_offset + bytes);
+    return (Buffer){SPACE_TEMP, 0, planner->scratch_offset, bytes, ACCESS_UPDATE};
+}
+
+Buffer plan_counters(Planner *planner, int64_t count)
+{
+    int64_t bytes = count * (int64_t)sizeof(uint32_t);
+    planner->plan->counter_bytes = max_of(planner->plan->counter_bytes, bytes);
+    return (Buffer){SPACE_COUNTER, 0, 0, bytes, ACCESS_UPDATE};
+}
+
 Step *plan_step(Planner *planner, Steps *steps, StepKind kind, const Instr *instr)
 {
     VEC_PUSH(&planner->plan->arena, steps,
@@ -105,7 +118,9 @@ static bool plan_instr(Planner *planner, Steps *steps, const Instr *instr)
     case OP_WHILE: return plan_while(planner, steps, instr);
     case OP_CONDITIONAL: return plan_conditional(planner, steps, instr);
     case OP_FUSION:
-        return (instr->attributes->fusion_kind == FUSION_CUSTOM ? plan_matmul : plan_kernels)(planner, steps, instr);
+        return (instr->attributes->fusion_kind == FUSION_CUSTOM ? plan_library_fusion : plan_kernels)(planner, steps,
+                                                                                                      instr);
+    case OP_CUSTOM_CALL: return plan_custom_call(planner, steps, instr);
     default:
         return diag_error(planner->diag, instr->location,
                           "'%s' is not supported on the GPU; use --platform=interpreter", op_name(instr->op));

@@ -53,17 +53,12 @@ static void add_arrays(Planner *planner, Step *step, const Instr *fusion, const 
 
 static void add_extras(Planner *planner, Step *step, const Launch *launch, Writer *parameters)
 {
-    Plan *plan = planner->plan;
     if (launch->scratch_bytes) {
-        step_add_buffer(planner, step,
-                        (Buffer){SPACE_TEMP, 0, planner->scratch_offset, launch->scratch_bytes, ACCESS_UPDATE});
-        plan->temp_bytes = max_of(plan->temp_bytes, planner->scratch_offset + launch->scratch_bytes);
+        step_add_buffer(planner, step, plan_scratch(planner, launch->scratch_bytes));
         writer_string(parameters, ", char *scratch");
     }
     if (launch->counters) {
-        int64_t bytes = launch->counters * (int64_t)sizeof(uint32_t);
-        step_add_buffer(planner, step, (Buffer){SPACE_COUNTER, 0, 0, bytes, ACCESS_UPDATE});
-        plan->counter_bytes = max_of(plan->counter_bytes, bytes);
+        step_add_buffer(planner, step, plan_counters(planner, launch->counters));
         writer_string(parameters, ", u32 *counters");
     }
     if (launch->step) {

@@ -4,7 +4,7 @@
 #include "backend_cuda/planner.h"
 #include "passes/matmul.h"
 
-static bool uses_tf32(const Instr *dot, const CompileOptions *options)
+bool uses_tf32(const Instr *dot, const CompileOptions *options)
 {
     const Attributes *attributes = dot->attributes;
     if (options->highest_precision || type_real_part(instr_type(dot->operands[0])) != TYPE_F32)

@@ -20,12 +20,21 @@ typedef struct {
 Buffer plan_buffer(Planner *planner, const Instr *instr, int output, Access access);
 /* A buffer that holds these bytes. */
 Buffer plan_constant(Planner *planner, const void *data, int64_t bytes);
+/* Memory for one launch, and words that are zero before and after it. */
+Buffer plan_scratch(Planner *planner, int64_t bytes);
+Buffer plan_counters(Planner *planner, int64_t count);
 /* Appends a step named after `instr`. The pointer holds until the next one is added. */
 Step *plan_step(Planner *planner, Steps *steps, StepKind kind, const Instr *instr);
 void step_add_buffer(Planner *planner, Step *step, Buffer buffer);
 
 bool plan_kernels(Planner *planner, Steps *steps, const Instr *fusion);
+bool plan_library_fusion(Planner *planner, Steps *steps, const Instr *fusion);
 bool plan_matmul(Planner *planner, Steps *steps, const Instr *fusion);
+bool plan_custom_call(Planner *planner, Steps *steps, const Instr *call);
+bool plan_convolution(Planner *planner, Steps *steps, const Instr *call);
+bool is_cudnn_call(const Instr *call);
+/* Of a dot or a convolution. */
+bool uses_tf32(const Instr *dot, const CompileOptions *options);
 
 /* The bytes of its operands that a fusion reads, and of its results that it writes. Caches are not modelled. */
 int64_t fusion_bytes_read(const Instr *fusion);

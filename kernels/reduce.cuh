@@ -90,12 +90,12 @@ DEVICE State reduce_stored_columns(const char *scratch, u32 first, State total, 
     return total;
 }
 
-// True in the last of BLOCKS blocks to get here, which then sees what they all wrote. The counter wraps back to zero.
-template <int BLOCKS> DEVICE bool arrives_last(u32 *counter)
+// True in the last of `blocks` blocks to get here, which then sees what they all wrote. The counter wraps back to zero.
+template <int BLOCKS = 0> DEVICE bool arrives_last(u32 *counter, u32 blocks = BLOCKS)
 {
     __threadfence();
     __syncthreads();
-    bool last = __syncthreads_or(threadIdx.x == 0 && atomicInc(counter, BLOCKS - 1) == BLOCKS - 1);
+    bool last = __syncthreads_or(threadIdx.x == 0 && atomicInc(counter, blocks - 1) == blocks - 1);
     if (last)
         __threadfence();
     return last;

@@ -24,7 +24,8 @@ bool library_takes_sizes(ElementType operand, DotSizes sizes)
 
 bool dot_suits_library(const Instr *instr)
 {
-    return instr->op == OP_DOT && library_takes_types(instr_type(instr->operands[0]), instr_type(instr)) &&
+    return instr->op == OP_DOT && !annotation_find(instr->annotations, OVERLAPPING_OPERAND) &&
+           library_takes_types(instr_type(instr->operands[0]), instr_type(instr)) &&
            library_takes_sizes(instr_type(instr->operands[0]), dot_sizes(instr));
 }
 

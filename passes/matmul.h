@@ -9,6 +9,9 @@
 /* The library's fast kernels need rows that start at multiples of this many bytes. */
 enum { FAST_ALIGNMENT = 16 };
 
+/* The annotation of a dot with an operand whose elements repeat, so that the library would need a far larger copy. */
+#define OVERLAPPING_OPERAND "overlapping_operand"
+
 /* A batch of matrices inside the array `base`, in elements. Rows are `leading` apart, or columns if `transposed`. */
 typedef struct {
     Instr *base;

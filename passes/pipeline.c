@@ -28,12 +28,14 @@ const Pass pass_verify = {
     X(bf16_normalization) \
     X(assign_layouts) \
     X(simplify) \
+    X(cudnn_calls) \
     X(lower) \
     X(simplify) \
     X(reduction_layout_normalization) \
     X(count_loops) \
     X(pad_dots) \
     X(library_calls) \
+    X(cufft_calls) \
     X(fusion) \
     X(schedule) \
     /* After scheduling. */ \

@@ -119,6 +119,17 @@ bool device_free(const Device *device, CUdeviceptr address, Diag *diag)
     return !address || DRIVER_CALL(device, diag, free, address);
 }
 
+bool workspace_reserve(const Device *device, Workspace *workspace, int64_t bytes, const char *purpose, Diag *diag)
+{
+    Workspace old = *workspace, larger = {.bytes = bytes};
+    if (bytes <= old.bytes)
+        return true;
+    if (!device_allocate(device, bytes, purpose, &larger.address, diag))
+        return false;
+    *workspace = larger;
+    return device_free(device, old.address, diag);
+}
+
 bool device_upload(const Device *device, CUdeviceptr to, const void *from, int64_t bytes, Diag *diag)
 {
     return !bytes || (DRIVER_CALL(device, diag, copy_to_device, to, from, (size_t)bytes, device->stream) &&

@@ -8,8 +8,10 @@
 /* Everything that the runtime calls. It is not changed once filled, so threads may share it. */
 typedef struct {
     DriverCalls driver;
-    const BlasCalls *blas;  /* NULL for NVIDIA's library, which is opened by the first plan that needs it */
-    const Monitor *monitor; /* or NULL */
+    const BlasCalls *blas;      /* NULL for NVIDIA's library, which is opened by the first plan that needs it */
+    const Monitor *monitor;     /* or NULL */
+    const struct DnnCalls *dnn; /* like `blas` */
+    const struct FftCalls *fft;
 } Platform;
 
 /* One thread uses a Device at a time. Several may be open on the same GPU. */
@@ -41,6 +43,20 @@ bool device_free(const Device *device, CUdeviceptr address, Diag *diag);
 bool device_upload(const Device *device, CUdeviceptr to, const void *from, int64_t bytes, Diag *diag);
 bool device_download(const Device *device, void *to, CUdeviceptr from, int64_t bytes, Diag *diag);
 bool device_synchronize(const Device *device, Diag *diag);
+
+/* Memory that the calls of one library share. It grows while a plan is loaded, and its contents mean nothing. */
+typedef struct {
+    CUdeviceptr address;
+    int64_t bytes;
+} Workspace;
+
+/* Leaves the workspace as it was if it fails. */
+bool workspace_reserve(const Device *device, Workspace *workspace, int64_t bytes, const char *purpose, Diag *diag);
+
+static inline void *as_pointer(CUdeviceptr address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): libraries take addresses so */
+}
 
 /* Records an error such as "cuMemAlloc failed: NAME", with the monitor's explanation if any. Returns false. */
 bool device_report(const Device *device, const char *call, const char *status, Diag *diag);

@@ -160,11 +160,6 @@ static bool create_layout(const Blas *blas, Matrix matrix, int64_t batch, int64_
                      matrix.batch_stride));
 }
 
-static void *as_pointer(CUdeviceptr address)
-{
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): the library takes addresses so */
-}
-
 static bool set_bias(const Blas *blas, const Product *product, CUdeviceptr address, Diag *diag)
 {
     return BLAS_SET(blas, diag, operation_set, product->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, void *,

@@ -43,6 +43,12 @@ static bool array_is_legal(const Array *array)
     return true;
 }
 
+bool buffer_holds(Buffer buffer, ElementType type, Dims dims)
+{
+    Array array = {.type = type, .dims = dims};
+    return array_is_legal(&array) && array_bytes(&array) <= buffer.bytes;
+}
+
 static bool validate_arrays(const Validator *validator)
 {
     const Plan *plan = validator->plan;

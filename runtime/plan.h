@@ -75,14 +75,53 @@ typedef struct {
     bool tf32;
 } Matmul;
 
+typedef enum { CONVOLUTION_FORWARD, CONVOLUTION_INPUT_GRADIENT, CONVOLUTION_FILTER_GRADIENT } ConvolutionKind;
+enum { CONVOLUTION_X, CONVOLUTION_W, CONVOLUTION_Y, CONVOLUTION_ARRAY_COUNT };
+
+/* The cross-correlation y = x * w over 2 or 3 spatial dimensions, or one of its gradients. Sizes are [images, channels,
+ * spatial...] and for w [y's channels, x's channels in a group, spatial...]; in memory the channels may be last. */
+typedef struct {
+    ConvolutionKind kind;
+    ElementType type;
+    bool tf32, channels_last;
+    int64_t groups;
+    Dims sizes[CONVOLUTION_ARRAY_COUNT];
+    Dims padding, strides, dilations;
+} Convolution;
+
+/* By kind: which arrays its two operands and its result are. */
+extern const int convolution_roles[][CONVOLUTION_ARRAY_COUNT];
+Dims convolution_strides(const Convolution *convolution, int array);
+
+/* `batch` dense transforms, none of them scaled. Beside real numbers, the last length n stands for n / 2 + 1 complex
+ * ones. A transform to real numbers destroys its input. */
+typedef struct {
+    ElementType from, to;
+    bool inverse;
+    int64_t batch;
+    Dims lengths;
+} Fft;
+
+/* A self-check of support/check.h. If `line` is not 0, it stood in `file` between the texts `before` and `rest`. */
+typedef struct {
+    const char *target, *configuration;
+    ElementType type;
+    Dims dims;
+    const char *file, *before, *rest;
+    int64_t line, column, length; /* the column counts from 0 */
+} Expectation;
+
 typedef enum {
     STEP_KERNEL, /* launches `kernel` with the address of each buffer as its parameters */
     STEP_MATMUL,
-    STEP_COPY,   /* from buffer 0 to buffer 1 */
-    STEP_REPEAT, /* runs body 0 `count` times */
-    STEP_WHILE,  /* runs body 0, stops if the pred in buffer 0 is false, runs body 1, and starts again */
-    STEP_IF,     /* runs body 0 if the pred in buffer 0 is true, else body 1 */
-    STEP_SWITCH, /* runs the body that the s32 in buffer 0 names, or the last if it names none */
+    STEP_COPY,        /* from buffer 0 to buffer 1 */
+    STEP_REPEAT,      /* runs body 0 `count` times */
+    STEP_WHILE,       /* runs body 0, stops if the pred in buffer 0 is false, runs body 1, and starts again */
+    STEP_IF,          /* runs body 0 if the pred in buffer 0 is true, else body 1 */
+    STEP_SWITCH,      /* runs the body that the s32 in buffer 0 names, or the last if it names none */
+    STEP_CONVOLUTION, /* from buffers 0 and 1 to buffer 2, or as a STEP_KERNEL where cuDNN does not serve */
+    STEP_FFT,         /* from buffer 0 to buffer 1 */
+    STEP_CHECK,       /* fails the run unless buffer 0 is as buffer 1 expects */
 } StepKind;
 
 typedef struct Step Step;
@@ -96,6 +135,9 @@ struct Step {
     VEC(Steps) bodies;
     int64_t kernel, count;
     Matmul matmul;
+    Convolution convolution;
+    Fft fft;
+    Expectation expectation;
 };
 
 typedef struct {

@@ -88,6 +88,44 @@ static const Field matmul_fields[] = {
     {0},
 };
 
+static const Field convolution_fields[] = {
+    FIELD(1, Convolution, kind, AS_ENUM),
+    FIELD(2, Convolution, type, AS_ENUM),
+    FIELD(3, Convolution, tf32, AS_BOOL),
+    FIELD(4, Convolution, channels_last, AS_BOOL),
+    FIELD(5, Convolution, groups, AS_WORD),
+    FIELD(6, Convolution, sizes[CONVOLUTION_X], AS_DIMS),
+    FIELD(7, Convolution, sizes[CONVOLUTION_W], AS_DIMS),
+    FIELD(8, Convolution, sizes[CONVOLUTION_Y], AS_DIMS),
+    FIELD(9, Convolution, padding, AS_DIMS),
+    FIELD(10, Convolution, strides, AS_DIMS),
+    FIELD(11, Convolution, dilations, AS_DIMS),
+    {0},
+};
+
+static const Field fft_fields[] = {
+    FIELD(1, Fft, from, AS_ENUM),
+    FIELD(2, Fft, to, AS_ENUM),
+    FIELD(3, Fft, inverse, AS_BOOL),
+    FIELD(4, Fft, batch, AS_WORD),
+    FIELD(5, Fft, lengths, AS_DIMS),
+    {0},
+};
+
+static const Field expectation_fields[] = {
+    FIELD(1, Expectation, target, AS_STRING),
+    FIELD(2, Expectation, configuration, AS_STRING),
+    FIELD(3, Expectation, type, AS_ENUM),
+    FIELD(4, Expectation, dims, AS_DIMS),
+    FIELD(5, Expectation, file, AS_STRING),
+    FIELD(6, Expectation, before, AS_STRING),
+    FIELD(7, Expectation, rest, AS_STRING),
+    FIELD(8, Expectation, line, AS_WORD),
+    FIELD(9, Expectation, column, AS_WORD),
+    FIELD(10, Expectation, length, AS_WORD),
+    {0},
+};
+
 static const Field body_fields[2];
 
 static const Field step_fields[] = {
@@ -99,6 +137,9 @@ static const Field step_fields[] = {
     FIELD(6, Step, kernel, AS_WORD),
     FIELD(7, Step, count, AS_WORD),
     RECORD(8, Step, matmul, matmul_fields),
+    RECORD(9, Step, convolution, convolution_fields),
+    RECORD(10, Step, fft, fft_fields),
+    RECORD(11, Step, expectation, expectation_fields),
     {0},
 };
 

@@ -39,6 +39,7 @@ typedef struct {
 /* Indexed by StepKind. */
 extern const StepType *const step_types[];
 extern const int step_type_count;
+extern const StepType convolution_step, fft_step, check_step;
 extern const StepType matmul_step;
 
 typedef VEC(Task *) TaskList;
@@ -65,6 +66,9 @@ struct Executable {
 /* Zeroed state that the steps of one kind share, such as a library's handle. The first call makes it. */
 void *executable_shared(Executable *executable, StepKind kind, size_t bytes);
 CUdeviceptr executable_address(const Executable *executable, Buffer buffer);
+
+/* Whether a dense array, of sizes that may be damaged, fits a buffer. */
+bool buffer_holds(Buffer buffer, ElementType type, Dims dims);
 
 /* Groups steps into stretches that one graph can hold, and lists their tasks and stretches in the executable. */
 Block *block_create(Executable *executable, const Steps *steps);

@@ -171,6 +171,9 @@ const StepType *const step_types[] = {
     [STEP_IF] = &(const StepType){"if", .needs_host = true, .validate = validate_condition, .enqueue = enqueue_if},
     [STEP_SWITCH] =
         &(const StepType){"switch", .needs_host = true, .validate = validate_condition, .enqueue = enqueue_switch},
+    [STEP_CONVOLUTION] = &convolution_step,
+    [STEP_FFT] = &fft_step,
+    [STEP_CHECK] = &check_step,
 };
 
 const int step_type_count = COUNT_OF(step_types);

@@ -9,6 +9,8 @@
 /* module_load takes PTX text, and answers an ELF image with CUDA_ERROR_NO_BINARY_FOR_GPU. */
 const DriverCalls *simulator_driver(void);
 const BlasCalls *simulator_blas(void);
+const struct DnnCalls *simulator_dnn(void);
+const struct FftCalls *simulator_fft(void);
 const Monitor *simulator_monitor(void);
 
 /* From 1, the default, to 64. */

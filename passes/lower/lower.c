@@ -24,8 +24,8 @@ static Instr *lower_concatenate(const PassContext *context, Builder *b, Instr *i
 }
 
 static Instr *(*const rewrites[OP_COUNT])(const PassContext *, Builder *, Instr *) = {
-    [OP_CONCATENATE] = lower_concatenate, [OP_DOT] = lower_dot,   [OP_REDUCE_WINDOW] = lower_scan,
-    [OP_SCATTER] = lower_scatter,         [OP_TOPK] = lower_topk,
+    [OP_CONCATENATE] = lower_concatenate, [OP_CONVOLUTION] = lower_convolution, [OP_DOT] = lower_dot,
+    [OP_REDUCE_WINDOW] = lower_scan,      [OP_SCATTER] = lower_scatter,         [OP_TOPK] = lower_topk,
 };
 
 static void lower_computation(const PassContext *context, Computation *computation)
@@ -56,9 +56,10 @@ static bool one_thread_can_compute(const Instr *instr)
 static bool check_scalar_computations(const Computation *computation, Diag *diag)
 {
     FOR_EACH_INSTR(instr, computation) {
-        if (instr->op == OP_CONVOLUTION || instr->op == OP_FFT)
-            return diag_error(diag, instr->location, "'%s' is not supported on the GPU; use --platform=interpreter",
-                              op_name(instr->op));
+        if (instr->op == OP_CONVOLUTION)
+            return diag_error(diag, instr->location,
+                              "a convolution on the GPU has at most %d spatial dimensions; use --platform=interpreter",
+                              MOST_SPATIAL_DIMENSIONS);
         if (instr->op == OP_WHILE || instr->op == OP_CONDITIONAL || instr->op == OP_FUSION)
             continue;
         for (int i = 0; i < instr->called_count; i++)
@@ -85,7 +86,7 @@ static bool run_lower(PassContext *context)
 
 const Pass pass_lower = {
     .name = "lower",
-    .summary = "put dots, scans, scatters and top-k in the forms that the kernels and cuBLASLt take",
+    .summary = "put convolutions, dots, scans, scatters and top-k in the forms that the kernels and cuBLASLt take",
     .requires = IR_CALLS_INLINED | IR_EXPANDED | IR_TUPLES_FLAT | IR_NO_EMPTY_ARRAYS | IR_LAYOUTS_ASSIGNED,
     .establishes = IR_LOWERED,
     .breaks = IR_REDUCTIONS_NORMAL | IR_FUSED_AND_LATER,

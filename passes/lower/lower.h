@@ -5,6 +5,10 @@
 #include "ir/builder.h"
 #include "passes/pass.h"
 
+/* A convolution's windows take two dimensions for each of these, and four more. */
+enum { MOST_SPATIAL_DIMENSIONS = (MAX_RANK - 4) / 2 };
+
+Instr *lower_convolution(const PassContext *context, Builder *b, Instr *convolution);
 Instr *lower_dot(const PassContext *context, Builder *b, Instr *dot);
 Instr *lower_scan(const PassContext *context, Builder *b, Instr *reduce_window);
 Instr *lower_scatter(const PassContext *context, Builder *b, Instr *scatter);

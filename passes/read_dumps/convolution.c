@@ -1,6 +1,7 @@
 /* cuDNN. In all three directions, the call's window, labels and groups describe the forward convolution. */
 #include <string.h>
 
+#include "ir/convolution.h"
 #include "passes/read_dumps/dumped_call.h"
 
 static Instr *build_convolution(const DumpedCall *call, Instr *input, Instr *kernel, ElementType type, Dims dims,
@@ -95,38 +96,6 @@ static bool check_forward(const DumpedCall *call, Instr *input, Instr *kernel, c
            refuse_call(call, "a gradient cannot have lhs_dilate or batch groups");
 }
 
-/* Reverses the kernel's spatial dimensions whose window reversal is `reversal`. */
-static Instr *reverse_kernel(Builder *b, Instr *kernel, const Attributes *forward, bool reversal)
-{
-    Attributes reverse = {0};
-    for (int i = 0; kernel && i < forward->window.sizes.count; i++)
-        if ((forward->window.reversals.at[i] != 0) == reversal)
-            dims_push(&reverse.dimensions, forward->kernel_dims.spatial.at[i]);
-    return reverse.dimensions.count ? build(b, OP_REVERSE, kernel->shape, &kernel, 1, &reverse) : kernel;
-}
-
-static ConvolutionDims swapped(ConvolutionDims dims)
-{
-    return (ConvolutionDims){dims.feature, dims.batch, dims.spatial};
-}
-
-/* [groups * o, i] becomes [o, groups * i], with each group's block where it was. */
-static Instr *regroup_kernel(Builder *b, Instr *kernel, ConvolutionDims labels, int64_t groups)
-{
-    Dims order = dims_join(DIMS(labels.batch, labels.feature), labels.spatial);
-    Dims spatial = dims_select(kernel->shape->dims, labels.spatial);
-    int64_t outputs = kernel->shape->dims.at[labels.batch] / groups, inputs = kernel->shape->dims.at[labels.feature];
-    Instr *x = build_reshape(b, build_transpose(b, kernel, order), dims_join(DIMS(groups, outputs, inputs), spatial));
-    x = build_transpose(b, x, dims_join(DIMS(1, 0), dims_range(2, 1 + spatial.count)));
-    return build_transpose(b, build_reshape(b, x, dims_join(DIMS(outputs, groups * inputs), spatial)),
-                           dims_invert(order));
-}
-
-static int64_t dilated(int64_t size, int64_t dilation)
-{
-    return size ? (size - 1) * dilation + 1 : 0;
-}
-
 /* The output's gradient, spread out by the stride, convolved with the reversed kernel. */
 bool read_input_gradient(DumpedCall *call)
 {
@@ -136,7 +105,7 @@ bool read_input_gradient(DumpedCall *call)
     Attributes forward = forward_attributes(call), backward = forward;
     Window *window = &backward.window;
     backward.input_dims = forward.output_dims;
-    backward.kernel_dims = swapped(forward.kernel_dims);
+    backward.kernel_dims = labels_swapped(forward.kernel_dims);
     backward.output_dims = forward.input_dims;
     window->base_dilations = forward.window.strides;
     window->strides = forward.window.base_dilations;
@@ -148,9 +117,8 @@ bool read_input_gradient(DumpedCall *call)
         window->padding_low.at[i] = dilated(window->sizes.at[i], window->window_dilations.at[i]) - 1 - low;
         window->padding_high.at[i] = call->result->dims.at[forward.input_dims.spatial.at[i]] + low - spread;
     }
-    kernel = reverse_kernel(call->builder, kernel, &forward, false);
-    if (forward.feature_groups > 1)
-        kernel = regroup_kernel(call->builder, kernel, forward.kernel_dims, forward.feature_groups);
+    kernel = build_spatial_reverse(call->builder, kernel, forward.kernel_dims.spatial, &forward.window, false);
+    kernel = build_regrouped_kernel(call->builder, kernel, forward.kernel_dims, forward.feature_groups);
     return finish(call, build_convolution(call, gradient, kernel, call->result->type, call->result->dims, &backward));
 }
 
@@ -162,9 +130,9 @@ bool read_filter_gradient(DumpedCall *call)
         return false;
     Attributes forward = forward_attributes(call), backward = forward;
     Window *window = &backward.window;
-    backward.input_dims = swapped(forward.input_dims);
-    backward.kernel_dims = swapped(forward.output_dims);
-    backward.output_dims = swapped(forward.kernel_dims);
+    backward.input_dims = labels_swapped(forward.input_dims);
+    backward.kernel_dims = labels_swapped(forward.output_dims);
+    backward.output_dims = labels_swapped(forward.kernel_dims);
     backward.batch_groups = forward.feature_groups;
     backward.feature_groups = 1;
     window->sizes = dims_select(gradient->shape->dims, forward.output_dims.spatial);
@@ -177,5 +145,6 @@ bool read_filter_gradient(DumpedCall *call)
                                      input->shape->dims.at[forward.input_dims.spatial.at[i]] -
                                      window->padding_low.at[i];
     Instr *kernel = build_convolution(call, input, gradient, call->result->type, call->result->dims, &backward);
-    return finish(call, reverse_kernel(call->builder, kernel, &forward, true));
+    return kernel && finish(call, build_spatial_reverse(call->builder, kernel, forward.kernel_dims.spatial,
+                                                        &forward.window, true));
 }

@@ -27,6 +27,7 @@ typedef enum {
     OBJECT_HOST_MEMORY,
     OBJECT_GRAPH,
     OBJECT_GRAPH_INSTANCE,
+    OBJECT_FFT_PLAN,
 } ObjectKind;
 
 /* The first member of whatever a handle points to. What is left when its context is released goes with it. */

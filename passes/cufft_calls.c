@@ -1,0 +1,123 @@
+/* Wraps each fft in a FUSION_CUSTOM that computes what cuFFT does: an inverse is not divided by its length, and an
+ * inverse to real numbers needs a Hermitian input, which it destroys. The rest is left to the neighbouring kernels. */
+#include "ir/builder.h"
+#include "passes/pass.h"
+
+/* op(x, number) on each part, since complex arithmetic would turn an infinity into NaN. */
+static Instr *build_scaling(Builder *b, Op op, Instr *x, double number)
+{
+    if (!type_is(instr_type(x), CLASS_COMPLEX))
+        return build_binary(b, op, x, build_like(b, x, number));
+    Instr *real = build_scaling(b, op, build_unary(b, OP_REAL, x), number);
+    return build_binary(b, OP_COMPLEX, real, build_scaling(b, op, build_unary(b, OP_IMAG, x), number));
+}
+
+/* x[-k] along one dimension, counting round its end. */
+static Instr *build_mirror(Builder *b, Instr *x, int dimension)
+{
+    Instr *rest = build_slice_in(b, x, dimension, 1, x->shape->dims.at[dimension]);
+    rest = build(b, OP_REVERSE, rest->shape, &rest, 1, &(Attributes){.dimensions = DIMS(dimension)});
+    return build_concatenate(b, (Instr *[]){build_slice_in(b, x, dimension, 0, 1), rest}, 2, dimension);
+}
+
+/* (x[k] + conjugate(x[-k])) / 2 over the `count` dimensions before the last. */
+static Instr *build_hermitian_part(Builder *b, Instr *x, int count)
+{
+    Instr *real = build_unary(b, OP_REAL, x), *mirror = x;
+    if (!count)
+        return build_binary(b, OP_COMPLEX, real, build_like(b, real, 0));
+    for (int i = 0; i < count; i++)
+        mirror = build_mirror(b, mirror, instr_rank(x) - 2 - i);
+    Instr *imaginary = build_unary(b, OP_IMAG, x);
+    real = build_binary(b, OP_ADD, real, build_unary(b, OP_REAL, mirror));
+    imaginary = build_binary(b, OP_SUBTRACT, imaginary, build_unary(b, OP_IMAG, mirror));
+    return build_scaling(b, OP_MULTIPLY, build_binary(b, OP_COMPLEX, real, imaginary), 0.5);
+}
+
+/* Frequency 0 and, for an even length, the highest are their own mirror images along the last dimension. The result
+ * depends only on their Hermitian part, and cuFFT's is undefined if they have any other. */
+static Instr *make_hermitian(Builder *b, Instr *x, Dims lengths)
+{
+    int last = instr_rank(x) - 1, count = 0;
+    int64_t size = x->shape->dims.at[last], free_end = size - (lengths.at[lengths.count - 1] % 2 == 0);
+    Instr *parts[3];
+    parts[count++] = build_hermitian_part(b, build_slice_in(b, x, last, 0, 1), lengths.count - 1);
+    if (free_end > 1)
+        parts[count++] = build_slice_in(b, x, last, 1, free_end);
+    if (free_end < size)
+        parts[count++] = build_hermitian_part(b, build_slice_in(b, x, last, free_end, size), lengths.count - 1);
+    return build_concatenate(b, parts, count, last);
+}
+
+static Instr *build_transform(Builder *b, const Instr *fft, Instr *x, const Shape *shape, const Attributes *attributes)
+{
+    bool destroys = attributes->fft_type == FFT_INVERSE_REAL, inverts = destroys || attributes->fft_type == FFT_INVERSE;
+    double length = (double)dims_product(attributes->fft_length);
+    Attributes wrapping = {.fusion_kind = FUSION_CUSTOM};
+    if (destroys) {
+        x = make_hermitian(b, x, attributes->fft_length);
+        static const int64_t second_output_is_operand[] = {1, 0};
+        wrapping.in_place = (Table){1, 2, second_output_is_operand};
+    }
+    Computation *body = computation_create(builder_module(b), "fft");
+    Builder inner = builder_for(body, fft);
+    Instr *parameter = build_parameter(&inner, x->shape);
+    Instr *result = build(&inner, OP_FFT, shape, &parameter, 1, attributes);
+    if (inverts)
+        result = build_scaling(&inner, OP_MULTIPLY, result, length);
+    body->root = build_outputs(&inner, (Instr *[]){result, parameter}, 1 + destroys);
+    Instr *fusion = build(b, OP_FUSION, body->root->shape, &x, 1, &wrapping);
+    fusion->name = fft->name;
+    instr_set_called(fusion, &body, 1);
+    return inverts ? build_scaling(b, OP_DIVIDE, build_output(b, fusion, 0), length) : fusion;
+}
+
+/* A transform of length 1 changes nothing, so those dimensions are dropped and the batch is flattened. */
+static Instr *call_library(Builder *b, const Instr *fft)
+{
+    Attributes attributes = {.fft_type = fft->attributes->fft_type};
+    Dims lengths = fft->attributes->fft_length, batch = fft->shape->dims;
+    Instr *x = fft->operands[0];
+    ElementType type = instr_type(fft);
+    if (lengths.at[lengths.count - 1] == 1 && type != instr_type(x)) {
+        attributes.fft_type = attributes.fft_type == FFT_REAL ? FFT_FORWARD : FFT_INVERSE;
+        type = type_is(type, CLASS_COMPLEX) ? type : instr_type(x);
+        x = build_convert(b, x, type);
+    }
+    batch.count -= lengths.count;
+    Dims from = DIMS(dims_product(batch)), to = from;
+    for (int i = 0; i < lengths.count; i++) {
+        if (lengths.at[i] == 1)
+            continue;
+        dims_push(&attributes.fft_length, lengths.at[i]);
+        dims_push(&from, x->shape->dims.at[batch.count + i]);
+        dims_push(&to, fft->shape->dims.at[batch.count + i]);
+    }
+    if (attributes.fft_length.count)
+        x = build_transform(b, fft, build_reshape(b, x, from), shape_array(builder_module(b), type, to), &attributes);
+    x = build_reshape(b, x, fft->shape->dims);
+    return type == instr_type(fft) ? x : build_unary(b, OP_REAL, x);
+}
+
+static bool run_cufft_calls(PassContext *context)
+{
+    ComputationList computations = module_control_computations(context->module, context->scratch);
+    for (int i = 0; i < computations.count; i++) {
+        FOR_EACH_INSTR(instr, computations.at[i]) {
+            if (instr->op != OP_FFT)
+                continue;
+            Builder b = builder_at(instr);
+            instr_replace_uses(instr, call_library(&b, instr));
+            instr_remove(instr);
+        }
+    }
+    return true;
+}
+
+const Pass pass_cufft_calls = {
+    .name = "cufft-calls",
+    .summary = "give Fourier transforms to cuFFT",
+    .requires = IR_LOWERED,
+    .breaks = IR_FUSED_AND_LATER,
+    .run = run_cufft_calls,
+};

@@ -1,0 +1,22 @@
+/* The dense arrays of a cuDNN or cuFFT call: its inputs, its output and its workspace. */
+#ifndef HLOC_SIMULATOR_LIBRARIES_ARRAYS_H
+#define HLOC_SIMULATOR_LIBRARIES_ARRAYS_H
+
+#include "simulator/driver/state.h"
+
+typedef struct {
+    const char *name;
+    Permission range; /* absent if it has no bytes */
+    uint64_t alignment;
+} CallArray;
+
+/* At the call: each array is aligned and within an allocation, and none that is written overlaps another. */
+CUresult arrays_check(int device, const CallArray *arrays, int count);
+/* Copies the ranges into an operation that has room for them, and submits it. */
+CUresult arrays_submit(Stream *stream, Operation *operation, const CallArray *arrays);
+/* When the work runs: the array's bytes, or NULL with a fault if it is gone or is read but was never written. */
+void *array_open(int device, const Operation *operation, const CallArray *array, Fault *fault);
+/* Records whether an open array now holds anything that may be read. */
+void array_close(const CallArray *array, bool is_defined);
+
+#endif
