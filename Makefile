@@ -4,7 +4,7 @@ BUILD ?= build$(if $(SANITIZE),/sanitize)
 DOWNLOADS ?= $(BUILD:%/sanitize=%)
 CFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc)
-TESTS ?= tests/unit tests/lit
+TESTS ?= tests/unit tests/lit tests/regressions
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 
@@ -16,7 +16,7 @@ endif
 SETUP = DOWNLOADS='$(DOWNLOADS)' CC='$(CC)' scripts/setup.sh
 MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
 
-.PHONY: all run test unit-test lit-test test-tools lint format gpu-pack gpu-check clean
+.PHONY: all run test unit-test lit-test regress test-tools lint format gpu-pack gpu-check clean
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
@@ -105,7 +105,12 @@ unit-test: $(UNIT_TESTS) test-tools
 	@$(RUN_TESTS) tests/unit
 
 lit-test: all test-tools
-	@$(RUN_TESTS) $(filter-out tests/unit,$(TESTS))
+	@$(RUN_TESTS) $(filter-out tests/unit tests/regressions,$(TESTS))
+
+# One of the reports runs a unit test.
+regress: all $(BUILD)/tests/bf16_normalization_test test-tools
+	@$(RUN_TESTS) --no-progress-bar --print-result-after=all --param=reports="$(REPORTS)" \
+		$(if $(JUNIT),--xunit-xml-output="$(JUNIT)") tests/regressions
 
 gpu-pack: all $(UNIT_TESTS) test-tools
 	scripts/gpu_pack.sh $(BUILD) $(PROGRAMS) $(UNIT_TESTS)
