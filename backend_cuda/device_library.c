@@ -9,6 +9,7 @@
     X(complex, "c64",       "c128") \
     X(memory,  "",          NULL) \
     X(reduce,  "combine",   "arrives_last", "convolve") \
+    X(attention, "Attention<", NULL) \
     X(sort,    "Item",      NULL) \
     X(dot,     "multiply_tiles", "convolve") \
     X(convolution, "convolve", NULL)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backend_cuda/planner.h"
+#include "passes/matmul.h"
 #include "ir/convolution.h"
 #include "passes/cudnn_calls.h"
 #include "support/integer.h"

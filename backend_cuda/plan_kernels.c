@@ -104,7 +104,10 @@ bool plan_kernels(Planner *planner, Steps *steps, const Instr *fusion)
     const Instr *hero = fusion_hero(fusion);
     emitter_start(&e, &arena, fusion, planner->options);
     e.overwrites_scalar = overwrites_scalar(planner, fusion);
-    emitters[hero ? instr_kernel_shape(hero) : KERNEL_LOOP](&e, hero);
+    if (fusion->attributes->fusion_kind == FUSION_OUTPUT)
+        emit_attention_kernel(&e);
+    else
+        emitters[hero ? instr_kernel_shape(hero) : KERNEL_LOOP](&e, hero);
     int last_writer = e.launches.count - 1 - e.launches.at[e.launches.count - 1].is_epilogue;
     bool fits = true;
     for (int i = 0; i < e.launches.count; i++) {

@@ -1,18 +1,6 @@
 /* From a library fusion to a cuBLASLt call. */
-#include <string.h>
-
 #include "backend_cuda/planner.h"
 #include "passes/matmul.h"
-
-bool uses_tf32(const Instr *dot, const CompileOptions *options)
-{
-    const Attributes *attributes = dot->attributes;
-    if (options->highest_precision || type_real_part(instr_type(dot->operands[0])) != TYPE_F32)
-        return false;
-    if (attributes->algorithm)
-        return !strcmp(attributes->algorithm, "dot_tf32_tf32_f32");
-    return attributes->precision[0] != PRECISION_HIGHEST && attributes->precision[1] != PRECISION_HIGHEST;
-}
 
 /* The fusion's operand for a parameter of its body, from an element on. */
 static Buffer operand_buffer(Planner *planner, const Instr *fusion, const Instr *parameter, int64_t first)

@@ -33,8 +33,6 @@ bool plan_matmul(Planner *planner, Steps *steps, const Instr *fusion);
 bool plan_custom_call(Planner *planner, Steps *steps, const Instr *call);
 bool plan_convolution(Planner *planner, Steps *steps, const Instr *call);
 bool is_cudnn_call(const Instr *call);
-/* Of a dot or a convolution. */
-bool uses_tf32(const Instr *dot, const CompileOptions *options);
 
 /* The bytes of its operands that a fusion reads, and of its results that it writes. Caches are not modelled. */
 int64_t fusion_bytes_read(const Instr *fusion);

@@ -11,7 +11,8 @@ typedef enum { FFT_FORWARD, FFT_INVERSE, FFT_REAL, FFT_INVERSE_REAL } FftType;
 typedef enum { TRANSPOSE_NONE, TRANSPOSE_PLAIN, TRANSPOSE_ADJOINT } MatrixTranspose;
 typedef enum { RNG_DEFAULT, RNG_THREE_FRY, RNG_PHILOX } RngAlgorithm;
 typedef enum { RNG_UNIFORM, RNG_NORMAL } RngDistribution;
-/* The fusion pass makes a generated kernel FUSION_LOOP or FUSION_INPUT, and a library call FUSION_CUSTOM. */
+/* The fusion pass makes a generated kernel FUSION_LOOP or FUSION_INPUT, and a library call FUSION_CUSTOM.
+ * Fused attention is a FUSION_OUTPUT. */
 typedef enum { FUSION_LOOP, FUSION_INPUT, FUSION_OUTPUT, FUSION_CUSTOM } FusionKind;
 
 /* Rows of integers, all of one length. */

@@ -1,6 +1,7 @@
 #include "passes/matmul.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "support/element.h"
 
@@ -20,6 +21,16 @@ bool library_takes_sizes(ElementType operand, DotSizes sizes)
     int64_t all = sizes.m | sizes.n | sizes.k;
     return (all | sizes.batch) <= INT32_MAX && sizes.m > 1 && sizes.n > 1 && sizes.k > 1 &&
            (operand != TYPE_S8 || all % 4 == 0);
+}
+
+bool uses_tf32(const Instr *dot, const CompileOptions *options)
+{
+    const Attributes *attributes = dot->attributes;
+    if (options->highest_precision || type_real_part(instr_type(dot->operands[0])) != TYPE_F32)
+        return false;
+    if (attributes->algorithm)
+        return !strcmp(attributes->algorithm, "dot_tf32_tf32_f32");
+    return attributes->precision[0] != PRECISION_HIGHEST && attributes->precision[1] != PRECISION_HIGHEST;
 }
 
 bool dot_suits_library(const Instr *instr)

@@ -30,6 +30,8 @@ typedef struct {
 
 bool library_takes_types(ElementType operand, ElementType result);
 bool library_takes_sizes(ElementType operand, DotSizes sizes);
+/* For a dot or a convolution. */
+bool uses_tf32(const Instr *dot, const CompileOptions *options);
 bool dot_suits_library(const Instr *instr);
 /* The view's base is NULL if the library cannot stride over that operand. */
 MatrixView match_operand(Instr *dot, int side);

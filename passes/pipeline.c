@@ -33,6 +33,7 @@ const Pass pass_verify = {
     X(simplify) \
     X(reduction_layout_normalization) \
     X(count_loops) \
+    X(fuse_attention) \
     X(pad_dots) \
     X(library_calls) \
     X(cufft_calls) \

@@ -235,6 +235,14 @@ int64_t expr_coefficient(const Expr *x, const Expr *variable)
     return 0;
 }
 
+bool expr_mentions(const Expr *x, const Expr *variable)
+{
+    for (int i = 0; i < x->count; i++)
+        if (x->terms[i].atom->operand && expr_mentions(x->terms[i].atom->operand, variable))
+            return true;
+    return expr_coefficient(x, variable) != 0;
+}
+
 int64_t expr_common_factor(const Expr *x)
 {
     int64_t factor = llabs(x->constant);

@@ -52,6 +52,8 @@ const Expr *expr_remainder(Algebra *algebra, const Expr *x, int64_t modulus);
 
 /* The coefficient in x of a variable that expr_variable returned, ignoring what digits hold. */
 int64_t expr_coefficient(const Expr *x, const Expr *variable);
+/* Whether x depends on that variable, in a digit or outside. */
+bool expr_mentions(const Expr *x, const Expr *variable);
 /* The greatest number that divides the constant and every coefficient. */
 int64_t expr_common_factor(const Expr *x);
 

@@ -1,0 +1,158 @@
+/* Where a position of an attention lies in each of its arrays, and how a kernel tiles it. */
+#include <math.h>
+
+#include "passes/attention/attention.h"
+#include "support/element.h"
+#include "support/integer.h"
+
+enum {
+    MMA_EDGE = 16,
+    LARGEST_HEAD = 256,
+    /* The limit of sm_86 and sm_89, which run what is compiled for sm_80. */
+    MOST_SHARED_BYTES = 99 * 1024,
+    /* Two blocks then fit on a processor of an A100. */
+    PREFERRED_SHARED_BYTES = 81 * 1024,
+    /* Of a thread's 255 registers, for its scores and sums. */
+    MOST_ACCUMULATORS = 160,
+    BLOCKS_TO_FILL_GPU = 256,
+};
+
+Element element_operand(Algebra *algebra, Element element, int operand)
+{
+    Element result = {.instr = element.instr->operands[operand]};
+    index_of_operand(algebra, element.instr, operand, &element.index, &result.index);
+    return result;
+}
+
+bool instr_is_view(const Instr *instr)
+{
+    Op op = instr->op;
+    return op == OP_BROADCAST || op == OP_RESHAPE || op == OP_TRANSPOSE || op == OP_SLICE || op == OP_REVERSE;
+}
+
+double uniform_value(const Instr *instr)
+{
+    while (instr_is_view(instr))
+        instr = instr->operands[0];
+    bool is_scalar = instr->op == OP_CONSTANT && instr->literal && shape_size(instr->shape) == 1;
+    return is_scalar && type_is_float(instr_type(instr)) ? element_load_double(instr_type(instr), instr->literal, 0)
+                                                         : NAN;
+}
+
+int64_t feature_alignment(Algebra *algebra, Element element, const Expr *feature)
+{
+    const Expr *start = expr_add_scaled(algebra, element.index.linear, -1, feature);
+    return expr_mentions(start, feature) ? 0
+                                         : greatest_common_divisor(feature->greatest + 1, expr_common_factor(start));
+}
+
+/* Sets the coordinates of the dimensions `dims`, which `linear` counts over. */
+static void spread(Algebra *algebra, Element *element, Dims dims, const Expr *linear)
+{
+    Index within = index_from_linear(algebra, linear ? linear : expr_constant(algebra, 0),
+                                     dims_select(element->instr->shape->dims, dims));
+    for (int i = 0; i < dims.count; i++)
+        element->index.at[dims.at[i]] = within.at[i];
+}
+
+static void copy_coordinates(Element *to, Dims to_dims, const Element *from, Dims from_dims)
+{
+    for (int i = 0; i < to_dims.count; i++)
+        to->index.at[to_dims.at[i]] = from->index.at[from_dims.at[i]];
+}
+
+static Element completed(Algebra *algebra, Element element)
+{
+    return (Element){element.instr, index_from_coordinates(algebra, element.index.at, element.instr->shape->dims)};
+}
+
+/* The dimensions of a dot's result that are the free ones of an operand. */
+static Dims result_dims(const Instr *dot, int side)
+{
+    int count = dot_free_dims(dot, side).count;
+    return dims_range(side ? instr_rank(dot) - count : dot->attributes->batch_dims[0].count, count);
+}
+
+static Element factor_of(Algebra *algebra, Element product, int side, const Expr *step)
+{
+    const Instr *dot = product.instr;
+    Dims batch = dot->attributes->batch_dims[side];
+    Element factor = {.instr = dot->operands[side]};
+    copy_coordinates(&factor, batch, &product, dims_range(0, batch.count));
+    copy_coordinates(&factor, dot_free_dims(dot, side), &product, result_dims(dot, side));
+    spread(algebra, &factor, dot->attributes->contracting_dims[side], step);
+    return completed(algebra, factor);
+}
+
+static Element second_product(Algebra *algebra, const Attention *a, Position position)
+{
+    Dims free = dot_free_dims(a->second, a->weight_side), columns = result_dims(a->second, !a->weight_side), rows = {0};
+    for (int i = 0; i < a->row_dims.count; i++)
+        dims_push(&rows, result_dims(a->second, a->weight_side).at[dims_find(free, a->row_dims.at[i])]);
+    Element product = {.instr = a->second};
+    spread(algebra, &product, dims_complement(dims_join(rows, columns), instr_rank(a->second)), position.batch);
+    spread(algebra, &product, rows, position.row);
+    spread(algebra, &product, columns, position.feature);
+    return completed(algebra, product);
+}
+
+static Element element_of_user(Algebra *algebra, Element element, Instr *user)
+{
+    Element result = {user, element.index};
+    if (user->op == OP_RESHAPE)
+        result.index = index_reshape(algebra, &element.index, element.instr->shape->dims, user->shape->dims);
+    if (user->op != OP_TRANSPOSE)
+        return result;
+    copy_coordinates(&result, dims_range(0, instr_rank(user)), &element, user->attributes->dimensions);
+    return completed(algebra, result);
+}
+
+Element attention_element(Algebra *algebra, const Attention *a, Role role, Position position)
+{
+    Position outer = position;
+    outer.feature = role == ROLE_VALUES || role == ROLE_RESULT ? position.feature : NULL;
+    Element element = second_product(algebra, a, outer);
+    if (role == ROLE_RESULT) {
+        for (int i = 0; i < a->tail.count; i++)
+            element = element_of_user(algebra, element, a->tail.at[i]);
+        return element;
+    }
+    if (role == ROLE_VALUES)
+        return factor_of(algebra, element, !a->weight_side, position.key);
+    element = factor_of(algebra, element, a->weight_side, position.key);
+    for (int i = 0; i < a->descent.count && (role != ROLE_SCORES || element.instr != a->scores); i++)
+        element = element_operand(algebra, element, use_position(a->descent.at[i]));
+    if (role == ROLE_SCORES)
+        return element;
+    return factor_of(algebra, element, role == ROLE_QUERIES ? a->query_side : !a->query_side, position.feature);
+}
+
+Position attention_variables(Algebra *algebra, const Attention *a, Role role)
+{
+    return (Position){expr_variable(algebra, "batch", a->batch, false), expr_variable(algebra, "row", a->rows, false),
+                      expr_variable(algebra, "key", a->keys, false),
+                      expr_variable(algebra, "feature", role <= ROLE_KEYS ? a->depth : a->width, false)};
+}
+
+bool attention_tiling(const Attention *a, Tiling *t)
+{
+    /* Best first. A warp with 32 rows uses each key that it reads from shared memory twice. */
+    static const struct {
+        int64_t rows, keys;
+    } choices[] = {{128, 64}, {128, 32}, {64, 64}, {64, 32}};
+    int64_t bytes = type_bytes(instr_type(a->first->operands[0]));
+    *t = (Tiling){.depth = round_up(a->depth, MMA_EDGE), .width = round_up(a->width, MMA_EDGE)};
+    int64_t key_pitch = t->depth * bytes + ROW_PADDING_BYTES, value_pitch = t->width * bytes + ROW_PADDING_BYTES;
+    for (int i = 0; i < COUNT_OF(choices); i++) {
+        t->rows = choices[i].rows;
+        t->keys = choices[i].keys;
+        t->blocks = a->batch * ceiling_divide(a->rows, t->rows);
+        t->shared_bytes = t->rows * key_pitch + 2 * t->keys * (key_pitch + value_pitch);
+        bool is_too_tall = t->rows > 64 && (t->blocks < BLOCKS_TO_FILL_GPU ||
+                                            4 * round_up(a->rows, t->rows) > 5 * round_up(a->rows, 64));
+        if (!is_too_tall && t->keys < a->keys + 32 && t->shared_bytes <= PREFERRED_SHARED_BYTES &&
+            t->rows * (t->keys + t->width) <= (int64_t)MOST_ACCUMULATORS * ATTENTION_THREADS)
+            break;
+    }
+    return max_of(t->depth, t->width) <= LARGEST_HEAD && t->shared_bytes <= MOST_SHARED_BYTES;
+}
