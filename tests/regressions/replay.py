@@ -3,7 +3,6 @@
 Each module is written to FOLDER, on the lines that it has in the report. docs/regressions.md gives the format.
 """
 
-import json
 import math
 import re
 import shlex
@@ -159,11 +158,11 @@ def check_refusal(module: Module, who: str, command: list[str]) -> None:
 
 
 def check_results(module: Module, platform: str, command: list[str]) -> None:
-    inputs, output, stats = (Path(f"{module.path}.{suffix}") for suffix in ("inputs.npz", "out.npz", "json"))
+    inputs, output, dumps = (Path(f"{module.path}.{suffix}") for suffix in ("inputs.npz", "out.npz", "dumps"))
     np.savez(inputs, *module.inputs)
     flags = [f"--input={inputs}", f"--output={output}", *shlex.split(module.texts.get("FLAGS", ""))]
     is_compiled = platform != "the interpreter"
-    done = run(*command, module.path, *flags, *[f"--stats={stats}"] * is_compiled)
+    done = run(*command, module.path, *flags, *[f"--dump-to={dumps}"] * is_compiled)
     if platform == "the GPU" and says(done, "error", "too few GPUs"):
         print(f"{module.path.name} needs more GPUs than there are")
         return
@@ -180,8 +179,8 @@ def check_results(module: Module, platform: str, command: list[str]) -> None:
             raise Failure(module.line, f"there are {len(results)} results, and {len(module.results)} EXPECT lines")
         for found, expected in zip(results.values(), module.results, strict=True):
             compare(found, expected, platform)
-    if is_compiled and all(launch["kind"] == "copy" for launch in json.loads(stats.read_bytes())["launches"]):
-        raise Failure(module.line, "the module was folded away and no kernel ran: make its data INPUTs")
+    if is_compiled and not re.search(r"\brw? argument", (dumps / "plan.txt").read_text(encoding="utf-8")):
+        raise Failure(module.line, "the module was folded away, as no launch reads an argument: make its data INPUTs")
 
 
 def replay(module: Module, platforms: dict[str, list[str]]) -> None:
