@@ -16,7 +16,7 @@ endif
 SETUP = DOWNLOADS='$(DOWNLOADS)' CC='$(CC)' scripts/setup.sh
 MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
 
-.PHONY: all run test unit-test lit-test regress test-tools lint format gpu-pack gpu-check clean
+.PHONY: all run test unit-test lit-test regress test-tools lint format docs gpu-pack gpu-check clean
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
@@ -92,6 +92,9 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libtes
 run: all
 	$(BUILD)/bin/hloc compile examples/mlp/model.hlo -o $(BUILD)/mlp.cubin
 	$(BUILD)/bin/hlorun $(BUILD)/mlp.cubin --input=examples/mlp/inputs.npz
+
+docs: $(BUILD)/tests/op_table_test
+	$< --write
 
 RUN_TESTS = python3 scripts/run_tests.py --workers=$(JOBS) --param=build=$(BUILD)
 

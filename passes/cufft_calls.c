@@ -31,7 +31,8 @@ static Instr *build_hermitian_part(Builder *b, Instr *x, int count)
     Instr *imaginary = build_unary(b, OP_IMAG, x);
     real = build_binary(b, OP_ADD, real, build_unary(b, OP_REAL, mirror));
     imaginary = build_binary(b, OP_SUBTRACT, imaginary, build_unary(b, OP_IMAG, mirror));
-    return build_scaling(b, OP_MULTIPLY, build_binary(b, OP_COMPLEX, real, imaginary), 0.5);
+    real = build_scaling(b, OP_MULTIPLY, real, 0.5);
+    return build_binary(b, OP_COMPLEX, real, build_scaling(b, OP_MULTIPLY, imaginary, 0.5));
 }
 
 /* Frequency 0 and, for an even length, the highest are their own mirror images along the last dimension. The result

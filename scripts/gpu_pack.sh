@@ -8,7 +8,7 @@ trap 'rm -rf "$stage"' EXIT
 packed=$stage/build/packed
 mkdir -p "$packed"/{bin,lib,python,numeric}
 
-cp -r Makefile scripts tests examples "$stage"
+cp -r Makefile docs scripts tests examples "$stage"
 for program; do
     install -D "$program" "$stage/build/${program#"$build"/}"
     strip --strip-debug "$stage/build/${program#"$build"/}"

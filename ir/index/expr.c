@@ -135,23 +135,36 @@ typedef struct {
     const Expr *quotient, *rest;
 } Division;
 
-/* Moves the terms that the divisor divides into the quotient, and all of the rest if it stays within one period. */
-static Division divide_terms(Algebra *algebra, const Expr *x, int64_t divisor)
+/* Moves the terms that the divisor divides into the quotient, and with `partly` the multiples of it in the others. */
+static Division split_terms(Algebra *algebra, const Expr *x, int64_t divisor, bool partly)
 {
     Sum quotient = new_sum(algebra, x->count, floor_divide(x->constant, divisor));
     Sum rest = new_sum(algebra, x->count, floor_remainder(x->constant, divisor));
     for (int i = 0; i < x->count; i++) {
         Summand term = x->terms[i];
-        bool divides = term.coefficient % divisor == 0;
-        append(divides ? &quotient : &rest, term.atom, divides ? term.coefficient / divisor : term.coefficient);
+        int64_t multiples = partly || term.coefficient % divisor == 0 ? term.coefficient / divisor : 0;
+        append(&quotient, term.atom, multiples);
+        append(&rest, term.atom, term.coefficient - multiples * divisor);
     }
-    Division division = {intern(algebra, quotient), intern(algebra, rest)};
+    return (Division){intern(algebra, quotient), intern(algebra, rest)};
+}
+
+static bool within_one_period(const Expr *x, int64_t divisor)
+{
+    return floor_divide(x->least, divisor) == floor_divide(x->greatest, divisor);
+}
+
+/* Leaves a rest below the divisor if it can, as a + b for (9a + b) / 8 when a + b < 8. */
+static Division divide_terms(Algebra *algebra, const Expr *x, int64_t divisor)
+{
+    Division whole = split_terms(algebra, x, divisor, false), division = whole;
+    if (!within_one_period(division.rest, divisor))
+        division = split_terms(algebra, x, divisor, true);
+    if (!within_one_period(division.rest, divisor))
+        return whole;
     int64_t period = floor_divide(division.rest->least, divisor);
-    if (period == floor_divide(division.rest->greatest, divisor)) {
-        division.quotient = expr_affine(algebra, division.quotient, 1, period);
-        division.rest = expr_affine(algebra, division.rest, 1, -period * divisor);
-    }
-    return division;
+    return (Division){expr_affine(algebra, division.quotient, 1, period),
+                      expr_affine(algebra, division.rest, 1, -period * divisor)};
 }
 
 static bool is_below(const Expr *x, int64_t limit)

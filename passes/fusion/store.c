@@ -39,7 +39,7 @@ static bool is_view(const Fuser *fuser, const Instr *instr)
 
 static double size_of(const Instr *instr)
 {
-    return (double)shape_size(shape_output(instr->shape, 0));
+    return shape_output_count(instr->shape) ? (double)shape_size(shape_output(instr->shape, 0)) : 0;
 }
 
 /* How many elements of an operand are evaluated to compute all of `user` once. */
