@@ -214,6 +214,12 @@ static Instr *match_epilogue(Instr *dot, const CompileOptions *options, MatmulMa
         match->alpha = factor;
         last = user;
     }
+    /* The library rounds an f32 sum to its operands' type by itself, but promises no epilogue between two types. */
+    ElementType operand_type = instr_type(dot->operands[0]);
+    if (type != operand_type) {
+        user = only_user(last);
+        return user && user->op == OP_CONVERT && instr_type(user) == operand_type ? user : last;
+    }
     /* With both a bias and an addend, the library picks the order of the two additions. */
     for (int sums = 0; sums < (options->strict ? 1 : 2) && (user = only_user(last)) && user->op == OP_ADD; sums++) {
         Instr *other = other_operand(user, last);

@@ -3,6 +3,8 @@
 #include "passes/fusion/kernel_shape.h"
 #include "passes/lower/lower.h"
 
+enum { MOST_SEARCHED = 64 };
+
 /* A reduce taken apart. `operands` holds the inputs and then the init values. */
 typedef struct {
     Instr **operands;
@@ -61,6 +63,37 @@ static void start_from_identity(const PassContext *context, Builder *b, Reductio
         r->operands[r->count + i] = build_scalar(b, instr_type(r->operands[i]), 0);
 }
 
+/* The input that numbers the elements, if the reducer picks one of two such numbers as argmax does; else -1. */
+static int picked_position(const Instr *reduce)
+{
+    const Computation *reducer = reduce->called[0];
+    Dims dimensions = reduce->attributes->dimensions;
+    for (int i = 0; reducer->root->op == OP_TUPLE && i < reduce->operand_count / 2; i++) {
+        const Instr *input = reduce->operands[i], *picked = reducer->root->operands[i];
+        if (input->op == OP_IOTA && dims_equal(dimensions, DIMS(input->attributes->index)) && picked->op == OP_SELECT &&
+            picked->operands[1]->op == OP_PARAMETER && picked->operands[2]->op == OP_PARAMETER)
+            return i;
+    }
+    return -1;
+}
+
+/* A reducer that takes the earlier of its two states first. JAX's argmax is not commutative when both are NaN, and
+ * finds the first NaN only in that order. */
+static Computation *in_order_of_position(const PassContext *context, const Computation *reducer, int position,
+                                         Location location)
+{
+    int count = reducer->parameters.count / 2;
+    Builder b = {.computation = computation_create(context->module, reducer->name), .location = location};
+    for (int i = 0; i < 2 * count; i++)
+        build_parameter(&b, reducer->parameters.at[i]->shape);
+    Instr **given = b.computation->parameters.at, **ordered = ARENA_ARRAY(context->scratch, Instr *, 2 * count);
+    Instr *in_order = build_compare(&b, COMPARE_LE, given[position], given[count + position]);
+    for (int i = 0; i < 2 * count; i++)
+        ordered[i] = build_select(&b, in_order, given[i], given[(i + count) % (2 * count)]);
+    b.computation->root = build_inline(&b, reducer, ordered);
+    return b.computation;
+}
+
 /* The array that a transpose by `permutation` would turn into `input`. */
 static Instr *untransposed(Builder *b, Instr *input, Dims permutation)
 {
@@ -114,6 +147,8 @@ static void normalize(const PassContext *context, Instr *reduce)
 {
     int count = reduce->operand_count / 2;
     Dims dimensions = reduce->attributes->dimensions;
+    if (picked_position(reduce) >= 0)
+        reduce->called[0] = in_order_of_position(context, reduce->called[0], picked_position(reduce), reduce->location);
     bool repeatable = init_is_repeatable(reduce);
     if (repeatable && dims_are_ascending(dimensions) && are_adjacent(dimensions) &&
         reduce->operands[0]->op != OP_TRANSPOSE)
@@ -140,13 +175,49 @@ static void normalize(const PassContext *context, Instr *reduce)
     instr_replace_outputs(reduce, build_outputs(&b, results, count));
 }
 
+/* If x is computed elementwise from a reduction along rows, broadcast back, the rank of that reduction; else 0. */
+static int rank_of_row_results(const Instr *x, int rank, int *budget)
+{
+    if (x->op == OP_REDUCE)
+        return rank;
+    if (x->op == OP_BROADCAST && !rank &&
+        dims_equal(x->attributes->dimensions, dims_range(0, x->attributes->dimensions.count)))
+        return instr_rank(x->operands[0]) ? rank_of_row_results(x->operands[0], instr_rank(x->operands[0]), budget) : 0;
+    bool is_passed = op_has(x->op, OP_ELEMENTWISE) || (rank && x->op == OP_RESHAPE);
+    for (int i = 0; is_passed && i < x->operand_count && --*budget > 0; i++) {
+        int found = rank_of_row_results(x->operands[i], rank, budget);
+        if (found)
+            return found;
+    }
+    return 0;
+}
+
+/* A total over rows that were themselves normalised, as in a loss, first sums each row, in that row's kernel. */
+static void reduce_rows_first(Instr *reduce)
+{
+    Instr *input = reduce->operands[0];
+    int budget = MOST_SEARCHED, rank = instr_rank(input);
+    if (reduce->operand_count != 2 || instr_rank(reduce) || type_is_small_float(instr_type(input)) ||
+        !init_is_repeatable(reduce))
+        return;
+    int kept = rank_of_row_results(input, 0, &budget);
+    if (!kept || kept >= rank)
+        return;
+    Builder b = builder_at(reduce);
+    instr_set_operand(reduce, 0,
+                      build_reduce(&b, reduce->operands, 1, dims_range(kept, rank - kept), reduce->called[0]));
+    reduce->attributes = attributes_intern(builder_module(&b), &(Attributes){.dimensions = dims_range(0, kept)});
+}
+
 static bool run_normalization(PassContext *context)
 {
     ComputationList computations = module_computations(context->module, context->scratch);
     for (int i = 0; i < computations.count; i++) {
         FOR_EACH_INSTR(instr, computations.at[i])
-            if (instr->op == OP_REDUCE)
+            if (instr->op == OP_REDUCE) {
+                reduce_rows_first(instr);
                 normalize(context, instr);
+            }
         computation_remove_dead(computations.at[i]);
     }
     return true;

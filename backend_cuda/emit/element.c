@@ -229,14 +229,18 @@ static Value emit_dynamic_slice(Emitter *e, const Instr *instr, const Index *ind
     return emit_element(e, instr->operands[0], &source, guard);
 }
 
+static Value emit_parameter(Emitter *e, const Instr *parameter, const Expr *offset, const Guard *guard)
+{
+    const char *pointer = emit_pointer(e, false, parameter->attributes->index, instr_type(parameter));
+    return emit_load(e, pointer, instr_type(parameter), offset,
+                     guard_for_array(e, guard, offset, shape_size(parameter->shape)));
+}
+
 static Value emit_single(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
 {
     int64_t number = instr->attributes->index;
     switch (instr->op) {
-    case OP_PARAMETER:
-        return e->arguments ? e->arguments[number]
-                            : emit_load(e, emit_pointer(e, false, number, instr_type(instr)), instr_type(instr),
-                                        index->linear, guard);
+    case OP_PARAMETER: return e->arguments ? e->arguments[number] : emit_parameter(e, instr, index->linear, guard);
     case OP_CONSTANT: return emit_table(e, instr, index->linear);
     case OP_IOTA: return emit_convert(e, index_value(e, index->at[number]), instr_type(instr));
     case OP_GET_TUPLE_ELEMENT: return emit_results(e, instr->operands[0], index, guard)[number];

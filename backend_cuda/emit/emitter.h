@@ -143,6 +143,8 @@ static inline bool guard_per_lane(const Guard *guard)
 const char *emit_pointer(Emitter *e, bool is_output, int64_t number, ElementType type);
 /* Memory (memory.c). `pointer` names an array that is aligned to 16 bytes. A load that is masked gives zero. */
 Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset, const Guard *guard);
+/* A weaker guard, the same for all lanes, if reading an array of `size` elements is safe under one. */
+const Guard *guard_for_array(Emitter *e, const Guard *guard, const Expr *offset, int64_t size);
 void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard *guard, Value value);
 /* Of the instructions in hand, for one element. */
 int64_t code_size(const Emitter *e);

@@ -46,12 +46,25 @@ static const char *address_text(Emitter *e, const char *pointer, const Expr *off
     return emit_text(e, "%s + (%s) + %" PRId64, pointer, variable, offset->constant);
 }
 
-static const char *all_lanes_hold(Emitter *e, const Guard *guard)
+/* The guard of each lane, joined by `&&` or `||`. */
+static const char *join_lanes(Emitter *e, const Guard *guard, const char *joint)
 {
     Writer text = {.arena = e->arena};
     for (int lane = 0; lane < e->lanes; lane++)
-        writer_format(&text, "%s%s[%d]", lane ? " && " : "", guard->condition.array, lane);
+        writer_format(&text, "%s%s[%d]", lane ? joint : "", guard->condition.array, lane);
     return writer_text(&text);
+}
+
+/* The aligned chunks of an array that has no partial one can be read whole if any lane is wanted. */
+const Guard *guard_for_array(Emitter *e, const Guard *guard, const Expr *offset, int64_t size)
+{
+    if (!guard_per_lane(guard))
+        return guard;
+    const Expr *first = first_lane(e, offset);
+    if (offset->per_lane && (first->per_lane || (expr_common_factor(first) | size) % e->lanes))
+        return guard;
+    Guard any = {.condition = {.text = emit_text(e, "(%s)", join_lanes(e, guard, " || ")), .type = TYPE_PRED}};
+    return arena_copy(e->arena, &any, sizeof any);
 }
 
 Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset, const Guard *guard)
@@ -66,7 +79,7 @@ Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *o
     const char *load =
         emit_text(e, "load_lanes<%d>(%s, %s", bytes, value.array, address_text(e, pointer, first_lane(e, offset)));
     if (guard_per_lane(guard))
-        emit_line(e, "if (%s) %s); else { LANES%d(%s = %s) }", all_lanes_hold(e, guard), load, e->lanes, value.text,
+        emit_line(e, "if (%s) %s); else { LANES%d(%s = %s) }", join_lanes(e, guard, " && "), load, e->lanes, value.text,
                   element);
     else
         emit_line(e, "%s%s%s);", load, guard ? ", " : "", guard ? guard->condition.text : "");
@@ -91,7 +104,7 @@ void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard
     const char *store =
         emit_text(e, "store_lanes<%d>(%s, %s)", bytes, address_text(e, pointer, first_lane(e, offset)), value.array);
     if (guard_per_lane(guard))
-        emit_line(e, "if (%s) %s; else { LANES%d(%s) }", all_lanes_hold(e, guard), store, e->lanes, element);
+        emit_line(e, "if (%s) %s; else { LANES%d(%s) }", join_lanes(e, guard, " && "), store, e->lanes, element);
     else
         emit_statement(e, false, guarded(e, guard, store));
 }

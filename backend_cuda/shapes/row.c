@@ -26,6 +26,7 @@ typedef struct {
     Dims space;  /* rows, length */
     int *levels; /* by instruction id: how many reductions lie on the longest path to it */
     int passes;
+    int64_t chunks;  /* that a row can touch */
     int64_t threads; /* of one row in one block */
     int64_t steps;   /* chunks of each of them */
     int64_t splits;  /* blocks that share a row */
@@ -36,6 +37,7 @@ typedef struct {
 
     const Expr *slot; /* the number of the row of threads */
     const Expr *row, *first_chunk;
+    int64_t stride; /* in chunks, between a thread's steps */
     const Guard *guard;
     const char **staged; /* by parameter: its copy of the row in shared memory */
 } Row;
@@ -57,6 +59,22 @@ static void count_passes(Emitter *e, Row *r)
         r->passes = (int)max_of(r->passes, r->levels[r->columns.reductions.at[i]->id] + 1);
 }
 
+/* Chunks are aligned in memory. If rows are not, a row starts within its first chunk and the lanes outside it are
+ * masked. That does not suit what is indexed by column, which such a kernel could only read a lane at a time. */
+static void choose_chunks(Emitter *e, Row *r)
+{
+    int64_t length = r->space.at[1];
+    int lanes = choose_lanes(e, dims_product(r->space));
+    bool may_straddle = length >= (int64_t)WARP_SIZE * lanes && !r->columns.reductions.count;
+    for (int i = 0; i < e->body->parameters.count; i++) {
+        int64_t size = shape_size(e->body->parameters.at[i]->shape);
+        may_straddle &= size % length != 0 || size == dims_product(r->space);
+    }
+    emit_set_lanes(e, may_straddle ? lanes : lanes_dividing(lanes, length));
+    int64_t latest_start = r->space.at[0] > 1 ? e->lanes - lanes_dividing(e->lanes, length) : 0;
+    r->chunks = ceiling_divide(latest_start + length, e->lanes);
+}
+
 /* Part of a warp, though enough to read whole cache lines, or whole warps. */
 static int64_t threads_for(const Emitter *e, int64_t chunks, int64_t chunks_each)
 {
@@ -67,7 +85,7 @@ static int64_t threads_for(const Emitter *e, int64_t chunks, int64_t chunks_each
 
 static void choose_geometry(const Emitter *e, Row *r, bool split)
 {
-    int64_t rows = r->space.at[0], chunks = r->space.at[1] / e->lanes;
+    int64_t rows = r->space.at[0], chunks = r->chunks;
     int64_t each = r->passes == 1 ? STREAMED_CHUNKS : max_of(RESIDENT_ELEMENTS / e->lanes, 1);
     if (r->columns.reductions.count)
         each = max_of(each / 2, 1);
@@ -101,24 +119,37 @@ static void emit_grid(Emitter *e, Row *r)
     const Expr *block = emit_block(e, r->launch.blocks), *thread = emit_thread(e, r->launch.threads);
     r->slot = expr_add_scaled(algebra, expr_divide(algebra, thread, r->threads), rows_in_block,
                               expr_divide(algebra, block, r->splits));
-    r->first_chunk = expr_add_scaled(algebra, expr_remainder(algebra, thread, r->threads), r->threads * r->steps,
-                                     expr_remainder(algebra, block, r->splits));
+    /* Narrow loads straddle sectors, so a warp then walks through a stretch of its own and meets the other half next.
+     */
+    r->stride = e->lanes < 4 ? min_of(r->threads, WARP_SIZE) : r->threads;
+    const Expr *place = expr_remainder(algebra, thread, r->threads);
+    const Expr *stretch = expr_add_scaled(algebra, expr_divide(algebra, place, r->stride), r->threads / r->stride,
+                                          expr_remainder(algebra, block, r->splits));
+    r->first_chunk = expr_add_scaled(algebra, expr_remainder(algebra, place, r->stride), r->stride * r->steps, stretch);
 }
 
 /* Where a thread is at one step along the row. */
 typedef struct {
     Index index;
     const Guard *guard;
+    const Expr *offset; /* counted from the first chunk */
+    const Guard *chunk_guard;
     const char *columns; /* its states for them */
 } Position;
 
 static Position emit_position(Emitter *e, const Row *r, const Expr *step)
 {
-    Position position = {.guard = r->guard};
-    const Expr *chunk = expr_add_scaled(&e->algebra, r->first_chunk, r->threads, step);
-    chunk = emit_bounded(e, &position.guard, chunk, r->space.at[1] / e->lanes);
-    position.index = index_from_coordinates(&e->algebra, (const Expr *[]){r->row, emit_lanes_of(e, chunk)}, r->space);
-    return position;
+    Algebra *algebra = &e->algebra;
+    Position at = {.chunk_guard = r->guard};
+    const Expr *chunk = expr_add_scaled(algebra, r->first_chunk, r->stride, step);
+    at.offset = emit_lanes_of(e, emit_bounded(e, &at.chunk_guard, chunk, r->chunks));
+    at.guard = at.chunk_guard;
+    const Expr *start = expr_affine(algebra, r->row, r->space.at[1], 0);
+    const Expr *column = expr_add_scaled(algebra, at.offset, -1, expr_remainder(algebra, start, e->lanes));
+    at.index = index_from_coordinates(
+        algebra, (const Expr *[]){r->row, emit_bounded(e, &at.guard, column, r->space.at[1])}, r->space);
+    at.index.linear = expr_add_scaled(algebra, at.offset, e->lanes, expr_divide(algebra, start, e->lanes));
+    return at;
 }
 
 /* What every GPU that can run the cubin lets a block have, less room for the reductions. */
@@ -134,7 +165,7 @@ static void load_staged(Emitter *e, const Row *r, const Position *at)
         const Instr *parameter = e->body->parameters.at[i];
         if (!r->staged[i])
             continue;
-        Value value = emit_load(e, r->staged[i], instr_type(parameter), at->index.at[1], at->guard);
+        Value value = emit_load(e, r->staged[i], instr_type(parameter), at->offset, at->chunk_guard);
         *emit_known(e, parameter, at->index.linear, at->guard) = arena_copy(e->arena, &value, sizeof value);
     }
 }
@@ -146,13 +177,13 @@ static void stage_loaded(Emitter *e, Row *r, const Position *at)
     for (int i = 0; i < e->body->parameters.count; i++) {
         const Instr *parameter = e->body->parameters.at[i];
         const Value *value = *emit_known(e, parameter, at->index.linear, at->guard);
-        int64_t bytes = round_up(r->space.at[1] * type_bytes(instr_type(parameter)), VECTOR_BYTES);
+        int64_t bytes = round_up(r->chunks * e->lanes * type_bytes(instr_type(parameter)), VECTOR_BYTES);
         if (!value || r->staged[i] || r->launch.dynamic_shared_bytes + bytes > staging_bytes(e))
             continue;
         r->staged[i] = emit_text(e, "(%s *)(dynamic_shared + %" PRId64 ")", type_name(instr_type(parameter)),
                                  r->launch.dynamic_shared_bytes);
         r->launch.dynamic_shared_bytes += bytes;
-        emit_store(e, r->staged[i], at->index.at[1], at->guard, *value);
+        emit_store(e, r->staged[i], at->offset, at->chunk_guard, *value);
     }
 }
 
@@ -169,8 +200,8 @@ static void emit_step(Emitter *e, const Row *r, const Position *at, const Reduce
 
 static void emit_streamed_steps(Emitter *e, Row *r, const Reducer *reducer, const char *state, int pass)
 {
-    /* Narrow loads need more of them in flight. */
-    int64_t unroll = e->lanes < 4 ? 2 * LOADS_IN_FLIGHT : LOADS_IN_FLIGHT;
+    /* Narrow loads need more of them in flight. The largest block has threads for that, and few registers each. */
+    int64_t unroll = (e->lanes < 4 ? 2 : 1) * LOADS_IN_FLIGHT / (r->threads == MAX_BLOCK_THREADS ? 2 : 1);
     Position at = emit_position(e, r, emit_open_for(e, r->steps, unroll));
     load_staged(e, r, &at);
     emit_step(e, r, &at, reducer, state, pass);
@@ -193,6 +224,19 @@ static void emit_combine_threads(Emitter *e, Row *r, const Reducer *reducer, con
     emit_bind_results(e, reducer, state, false);
 }
 
+/* Computes what is the same along the whole row before the pass, where no chunk's guard is in its way. */
+static void emit_row_values(Emitter *e, const Row *r, int pass)
+{
+    Index index = index_from_linear(&e->algebra, r->row, DIMS(r->space.at[0]));
+    FOR_EACH_INSTR(instr, e->body) {
+        Dims kept = instr->attributes->dimensions;
+        if (instr->op == OP_BROADCAST && r->levels[instr->id] < pass &&
+            shape_size(instr->operands[0]->shape) == r->space.at[0] && dims_equal(kept, dims_range(0, kept.count)) &&
+            shape_size(instr->shape) == dims_product(r->space))
+            emit_element_in(e, instr->operands[0], DIMS(r->space.at[0]), &index, r->guard);
+    }
+}
+
 static void emit_pass(Emitter *e, Row *r, const Position *resident, int pass)
 {
     Reducer reducer = {0};
@@ -204,6 +248,7 @@ static void emit_pass(Emitter *e, Row *r, const Position *resident, int pass)
         reducer = emit_reducer(e, reducer.reductions);
         emit_line(e, "%s %s = %s;", reducer.state_type, state, reducer.start);
     }
+    emit_row_values(e, r, pass);
     if (r->resident)
         for (int64_t step = 0; step < r->steps; step++)
             emit_step(e, r, &resident[step], &reducer, state, pass);
@@ -236,7 +281,7 @@ static void emit_row(Emitter *e, Row *r, const Expr *row)
 /* Leaves a row of states in scratch memory for each row of threads, and returns how many those are. */
 static int64_t emit_rows_in_turn(Emitter *e, Row *r)
 {
-    int64_t slots = r->slot->greatest + 1, chunks = r->space.at[1] / e->lanes;
+    int64_t slots = r->slot->greatest + 1, chunks = r->chunks;
     r->columns = emit_reducer(e, r->columns.reductions);
     emit_line(e, "States<%s, %d> columns[%" PRId64 "];", r->columns.state_type, e->lanes, r->steps);
     emit_line(e, "UNROLLED for (auto &chunk : columns) chunk.fill(%s);", r->columns.start);
@@ -245,7 +290,7 @@ static int64_t emit_rows_in_turn(Emitter *e, Row *r)
         emit_line(e, "__syncthreads();");
     emit_close(e, "");
     for (int step = 0; step < r->steps; step++) {
-        const Expr *chunk = expr_affine(&e->algebra, r->first_chunk, 1, step * r->threads);
+        const Expr *chunk = expr_affine(&e->algebra, r->first_chunk, 1, step * r->stride);
         const Guard *guard = emit_guard(e, NULL, chunk, chunks);
         const char *offset = emit_index_text(e, expr_add_scaled(&e->algebra, chunk, chunks, r->slot));
         emit_statement(e, false,
@@ -280,7 +325,7 @@ void emit_row_kernel(Emitter *e, const Instr *hero)
     r.staged = ARENA_ARRAY(e->arena, const char *, e->body->parameters.count);
     r.columns.reductions = find_heroes(e, KERNEL_COLUMN);
     Outputs column_outputs = take_column_outputs(e, r.space);
-    emit_set_lanes(e, lanes_dividing(choose_lanes(e, dims_product(r.space)), extents.length));
+    choose_chunks(e, &r);
     count_passes(e, &r);
     choose_geometry(e, &r, rows_are_split(extents));
     emit_grid(e, &r);

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     Fuser *fuser;
     KernelShape last_shape; /* that may merge in this round */
+    int64_t least_domain;   /* of the larger of two that may */
     Readers *readers;       /* by instruction id */
     int *seen;              /* by instruction id: the mark of the last search that met it */
     int mark;
@@ -151,7 +152,7 @@ static bool try_merge(Merger *m, Group *a, Group *b)
     Group *earlier = a->order < b->order ? a : b, *later = earlier == a ? b : a;
     bool later_hosts = later->shape != earlier->shape && (earlier->shape == KERNEL_LOOP || later->shape == KERNEL_ROW);
     Group *host = later_hosts ? later : earlier, *guest = later_hosts ? earlier : later;
-    if (a == b || !may_merge_now(m, a) || !may_merge_now(m, b))
+    if (a == b || !may_merge_now(m, a) || !may_merge_now(m, b) || max_of(a->domain, b->domain) < m->least_domain)
         return false;
     bool follows = follows_columns(m, host, guest);
     if (!(follows || shapes_fit(host, guest)) || !reads_stay_local(m, host, later, earlier) ||
@@ -190,13 +191,12 @@ static bool merge_once(Merger *m, Group *group)
     return false;
 }
 
-static void merge_round(Merger *m, int64_t least_domain)
+static void merge_round(Merger *m)
 {
     const Fuser *fuser = m->fuser;
     memset(m->readers, 0, (size_t)fuser->computation->id_limit * sizeof(Readers));
     FOR_EACH_INSTR(instr, fuser->computation) {
-        if (!node_of(fuser, instr)->group || !may_merge_now(m, group_of(fuser, instr)) ||
-            group_of(fuser, instr)->domain < least_domain)
+        if (!node_of(fuser, instr)->group || !may_merge_now(m, group_of(fuser, instr)))
             continue;
         while (merge_once(m, group_of(fuser, instr)))
             continue;
@@ -219,8 +219,8 @@ void merge_groups(Fuser *fuser)
     Merger m = {.fuser = fuser, .seen = ARENA_ARRAY(fuser->arena, int, fuser->computation->id_limit)};
     m.readers = ARENA_ARRAY(fuser->arena, Readers, fuser->computation->id_limit);
     for (int i = 0; i < COUNT_OF(last_shapes); i++)
-        for (int64_t least_domain = 1 << 24; least_domain; least_domain >>= 4) {
+        for (m.least_domain = 1 << 24; m.least_domain; m.least_domain >>= 4) {
             m.last_shape = last_shapes[i];
-            merge_round(&m, least_domain);
+            merge_round(&m);
         }
 }

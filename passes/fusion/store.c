@@ -1,4 +1,6 @@
 /* The cost model: a value is stored if that takes less time than computing it again wherever it is used. */
+#include <math.h>
+
 #include "ir/index/index.h"
 #include "passes/fusion/fusion.h"
 #include "support/integer.h"
@@ -8,6 +10,8 @@ static const double BYTES_PER_SECOND = 2.5e12, INSTRUCTIONS_PER_SECOND = 20e12, 
 
 enum {
     COSTLY_INSTRUCTIONS = 12,
+    /* This many an element hide behind the wait for memory. */
+    HIDDEN_INSTRUCTIONS = 2,
     DOT_TILE = 64,
     /* Limits on the size of a kernel's code, and so on compile time and the emitter's depth of recursion. */
     MOST_REPEATED_OPS = 32,
@@ -150,8 +154,9 @@ static bool storing_is_faster(const Fuser *fuser, const Cost *cost, const Instr 
         input_bytes += cost->inputs.at[i].bytes;
     /* Repeats within one consumer hit the cache. One consumer can usually merge with the kernel that stores. */
     double passes = repeats < cost->consumers ? repeats : cost->consumers;
-    double again = (repeats - 1) * size_of(instr) * cost->work / INSTRUCTIONS_PER_SECOND +
-                   (passes - 1) * input_bytes / BYTES_PER_SECOND;
+    double again =
+        (repeats - 1) * size_of(instr) * fmax(cost->work - HIDDEN_INSTRUCTIONS, 0) / INSTRUCTIONS_PER_SECOND +
+        (passes - 1) * input_bytes / BYTES_PER_SECOND;
     double launch = would_merge(fuser, cost, instr) && cost->inputs.count > 1 ? 0 : LAUNCH_SECONDS;
     return launch + passes * (double)shape_bytes(instr->shape) / BYTES_PER_SECOND <= again;
 }

@@ -27,9 +27,11 @@ argmax {
   b = f32[] parameter(2)
   j = s32[] parameter(3)
   greater = pred[] compare(a, b), direction=GT
+  not_a_number = pred[] compare(a, a), direction=NE
+  wins = pred[] or(greater, not_a_number)
   equal = pred[] compare(a, b), direction=EQ
   earlier = pred[] compare(i, j), direction=LT
-  first = pred[] select(equal, earlier, greater)
+  first = pred[] select(equal, earlier, wins)
   value = f32[] select(first, a, b)
   place = s32[] select(first, i, j)
   ROOT both = (f32[], s32[]) tuple(value, place)
