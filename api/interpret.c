@@ -3,18 +3,19 @@
 #include <string.h>
 
 #include "api/compile.h"
+#include "ir/collective.h"
+#include "passes/devices/sharding.h"
 #include "reference/interpreter.h"
+#include "support/integer.h"
 
 /* Tokens are among these, as the interpreter counts them. */
 typedef VEC(Array) Leaves;
 
-bool interpreter_prepare(Module *module, Diag *diag)
+bool interpreter_prepare(Module *module, int device_count, Diag *diag)
 {
-    CompileOptions options = {.architecture = BASE_ARCHITECTURE};
-    for (const Pass *const *pass = pipeline; *pass; pass++)
-        if (strcmp((*pass)->name, "read-dumps") == 0)
-            return optimize_module(module, (*pass)->name, &options, diag);
-    return true;
+    CompileOptions options = {.architecture = BASE_ARCHITECTURE, .device_count = device_count};
+    bool is_distributed = device_count > 1 || module_mentions_devices(module);
+    return optimize_module(module, is_distributed ? "read-dumps,lower-regions" : "read-dumps", &options, diag);
 }
 
 static void add_leaves(Arena *arena, Leaves *leaves, const Instr *instr)
@@ -31,12 +32,14 @@ static void list_leaves(const Module *module, Arena *arena, Leaves *arguments, L
     add_leaves(arena, results, module->entry->root);
 }
 
-static Arrays without_tokens(Leaves leaves)
+static Arrays without_tokens(const Module *module, Leaves leaves, bool are_results, Arena *arena)
 {
     int count = 0;
     for (int i = 0; i < leaves.count; i++)
         if (leaves.at[i].type != TYPE_TOKEN)
             leaves.at[count++] = leaves.at[i];
+    for (int i = 0; i < count; i++)
+        leaves.at[i].split = module_split(module, are_results, i, leaves.at[i].dims.count, arena);
     return (Arrays){leaves.at, count};
 }
 
@@ -44,7 +47,7 @@ Signature module_signature(const Module *module, Arena *arena)
 {
     Leaves arguments = {0}, results = {0};
     list_leaves(module, arena, &arguments, &results);
-    return (Signature){without_tokens(arguments), without_tokens(results)};
+    return (Signature){without_tokens(module, arguments, false, arena), without_tokens(module, results, true, arena)};
 }
 
 /* An array inside a mapped archive may lie at any address. NULL if there is no memory for the copy. */
@@ -56,21 +59,50 @@ static const void *aligned(Arena *arena, const Array *array, const void *data)
     return copy ? memcpy(copy, data, (size_t)array_bytes(array)) : NULL;
 }
 
+/* The interpreter's leaves for one device: its pieces, with the tokens among them. */
+static const void *const *input_leaves(Leaves inputs, const void *const *pieces, Arena *arena, Diag *diag)
+{
+    const void **data = pieces ? ARENA_ARRAY(arena, const void *, inputs.count) : NULL;
+    for (int i = 0; data && i < inputs.count; i++) {
+        data[i] = inputs.at[i].type == TYPE_TOKEN ? data : aligned(arena, &inputs.at[i], *pieces++);
+        if (!data[i]) {
+            diag_record_error(diag, NO_LOCATION, "not enough memory for argument '%s'", inputs.at[i].name);
+            return NULL;
+        }
+    }
+    return data;
+}
+
+static void *const *output_leaves(Leaves outputs, void *const *pieces, Arena *arena)
+{
+    void **data = ARENA_ARRAY(arena, void *, outputs.count);
+    for (int i = 0; i < outputs.count; i++)
+        data[i] = outputs.at[i].type == TYPE_TOKEN ? data : *pieces++;
+    return data;
+}
+
 bool interpret_module(const Module *module, const void *const *arguments, void *const *results, Diag *diag)
 {
     Arena arena = {0};
     Leaves inputs = {0}, outputs = {0};
     list_leaves(module, &arena, &inputs, &outputs);
-    const void **input_data = ARENA_ARRAY(&arena, const void *, inputs.count);
-    void **output_data = ARENA_ARRAY(&arena, void *, outputs.count), *token = arena_allocate(&arena, 1);
+    Signature signature = module_signature(module, &arena);
+    int count = (int)max_of(module->device_count, 1);
+    const void *const **input_data = ARENA_ARRAY(&arena, const void *const *, count);
+    void *const **output_data = ARENA_ARRAY(&arena, void *const *, count);
+    void ***pieces = ARENA_ARRAY(&arena, void **, count);
     bool ok = true;
-    for (int i = 0; i < inputs.count && ok; i++) {
-        input_data[i] = inputs.at[i].type == TYPE_TOKEN ? token : aligned(&arena, &inputs.at[i], *arguments++);
-        ok = input_data[i] || diag_error(diag, NO_LOCATION, "not enough memory for argument '%s'", inputs.at[i].name);
+    for (int device = 0; device < count && ok; device++) {
+        input_data[device] =
+            input_leaves(inputs, pieces_take(signature.arguments, device, arguments, &arena, diag), &arena, diag);
+        pieces[device] = pieces_allocate(signature.results, device, results, &arena, diag);
+        ok = input_data[device] && pieces[device];
+        output_data[device] = ok ? output_leaves(outputs, pieces[device], &arena) : NULL;
     }
-    for (int i = 0; i < outputs.count; i++)
-        output_data[i] = outputs.at[i].type == TYPE_TOKEN ? token : *results++;
-    ok = ok && interpret_computation(module->entry, input_data, output_data, diag);
+    ok = ok && interpret_devices(module, count, input_data, output_data, diag);
+    for (int device = 0; device < count && ok; device++)
+        for (int i = 0; i < signature.results.count; i++)
+            piece_place(&signature.results.at[i], device, results[i], pieces[device][i]);
     arena_release(&arena);
     return ok;
 }

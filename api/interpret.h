@@ -5,10 +5,12 @@
 #include "api/signature.h"
 #include "ir/ir.h"
 
-/* Reads the library calls and fusions of an XLA dump back into ops that the interpreter knows. */
-bool interpreter_prepare(Module *module, Diag *diag);
+/* Reads the library calls and fusions of an XLA dump back into ops that the interpreter knows, and lowers per-device
+ * regions. A count of 0 takes the devices from the module. */
+bool interpreter_prepare(Module *module, int device_count, Diag *diag);
+/* That of one device. */
 Signature module_signature(const Module *module, Arena *arena);
-/* The caller allocates the results. Arguments need no alignment. */
+/* The arrays are those of host_signature. The caller allocates the results. Arguments need no alignment. */
 bool interpret_module(const Module *module, const void *const *arguments, void *const *results, Diag *diag);
 
 #endif

@@ -23,8 +23,8 @@ bool target_choose(Target *target, PlatformKind kind, Diag *diag)
     if (kind == PLATFORM_AUTO)
         target->kind = gpu_answers(&target->platform) ? PLATFORM_CUDA : PLATFORM_SIM;
     if (target->kind == PLATFORM_SIM) {
-        target->platform = (Platform){*simulator_driver(), simulator_blas(), simulator_monitor(),
-                                      .dnn = simulator_dnn(), .fft = simulator_fft()};
+        target->platform = (Platform){*simulator_driver(),    simulator_blas(),       simulator_monitor(),
+                                      .dnn = simulator_dnn(), .fft = simulator_fft(), .nccl = simulator_nccl()};
         if (kind == PLATFORM_AUTO)
             diag_note(diag, NO_LOCATION, "no GPU answers, so this runs on the simulator (--platform=sim)");
     } else if (target->kind == PLATFORM_CUDA) {
@@ -46,7 +46,12 @@ bool target_prepare(const Target *target, const Plan *plan, Diag *diag)
     if (architecture < BASE_ARCHITECTURE || architecture > NEWEST_SIMULATED_ARCHITECTURE)
         return diag_error(diag, NO_LOCATION, "the simulator runs sm_%d to sm_%d, not sm_%d: compile with --arch=sm_%d",
                           BASE_ARCHITECTURE, NEWEST_SIMULATED_ARCHITECTURE, architecture, BASE_ARCHITECTURE);
+    if (plan_device_count(plan) > SIMULATOR_MAX_DEVICES)
+        return diag_error(diag, NO_LOCATION,
+                          "the simulator has up to %d devices, not %d; --platform=interpreter has more",
+                          SIMULATOR_MAX_DEVICES, plan_device_count(plan));
     simulator_set_architecture(architecture);
+    simulator_set_device_count(plan_device_count(plan));
     return true;
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 
 /* PLATFORM_AUTO becomes cuda if a GPU answers and sim if not, with a note that says which. */
 bool target_choose(Target *target, PlatformKind kind, Diag *diag);
-/* Gives the simulator the plan's architecture. Call it while no device is open. */
+/* Gives the simulator the plan's architecture and devices. Call it while no device is open. */
 bool target_prepare(const Target *target, const Plan *plan, Diag *diag);
 /* That of the GPU present, else BASE_ARCHITECTURE. */
 int default_architecture(void);

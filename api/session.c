@@ -13,12 +13,15 @@ static bool allocate_arrays(Session *session, const char *role, const Array *arr
     return true;
 }
 
-bool session_open(Session *session, const Platform *platform, const Plan *plan, Diag *diag)
+bool session_open_at(Session *session, const Platform *platform, const Plan *plan, Seat seat, Diag *diag)
 {
     *session = (Session){.plan = plan};
     session->arguments = ARENA_ARRAY(&session->arena, CUdeviceptr, plan->arguments.count);
     session->results = ARENA_ARRAY(&session->arena, CUdeviceptr, plan->results.count);
-    if (!device_open(&session->device, platform, 0, diag))
+    if (!device_open(&session->device, platform, seat.ordinal, diag))
+        return false;
+    session->device.rank = seat.rank;
+    if (seat.team && !network_open(&session->device, seat.team, diag))
         return false;
     session->executable = executable_load(plan, &session->device, diag);
     return session->executable &&
@@ -26,12 +29,18 @@ bool session_open(Session *session, const Platform *platform, const Plan *plan, 
            allocate_arrays(session, "result", plan->results.at, plan->results.count, session->results, diag);
 }
 
+bool session_open(Session *session, const Platform *platform, const Plan *plan, Diag *diag)
+{
+    return session_open_at(session, platform, plan, (Seat){0}, diag);
+}
+
 bool session_close(Session *session, Diag *diag)
 {
     const Plan *plan = session->plan;
     if (!plan)
         return true;
-    bool ok = executable_unload(session->executable, diag);
+    bool ok = network_close(&session->device, diag);
+    ok &= executable_unload(session->executable, diag);
     for (int i = 0; i < plan->arguments.count; i++)
         ok &= device_free(&session->device, session->arguments[i], diag);
     for (int i = 0; i < plan->results.count; i++)

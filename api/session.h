@@ -3,6 +3,7 @@
 #define HLOC_API_SESSION_H
 
 #include "runtime/executable.h"
+#include "runtime/network.h"
 
 /* It must not move while it is open. */
 typedef struct {
@@ -13,7 +14,14 @@ typedef struct {
     CUdeviceptr *arguments, *results;
 } Session;
 
-/* The caller closes it whatever the outcome. */
+/* A device's place among those that run a plan. */
+typedef struct {
+    int ordinal, rank;
+    const Team *team; /* NULL if it does not communicate */
+} Seat;
+
+/* The caller closes it whatever the outcome. The second is for a plan of one device, which takes the first GPU. */
+bool session_open_at(Session *session, const Platform *platform, const Plan *plan, Seat seat, Diag *diag);
 bool session_open(Session *session, const Platform *platform, const Plan *plan, Diag *diag);
 /* Also takes a zeroed session. */
 bool session_close(Session *session, Diag *diag);

@@ -3,11 +3,13 @@
 
 #include "backend_cuda/device_library.h"
 #include "backend_cuda/planner.h"
+#include "ir/collective.h"
 #include "support/integer.h"
 
 static const unsigned NEEDED_PROPERTIES = IR_CALLS_INLINED | IR_EXPANDED | IR_TUPLES_FLAT | IR_LAYOUTS_ASSIGNED |
                                           IR_LOWERED | IR_REDUCTIONS_NORMAL | IR_FUSED | IR_SCHEDULED |
-                                          IR_COPIES_INSERTED | IR_BUFFERS_ASSIGNED;
+                                          IR_COPIES_INSERTED | IR_BUFFERS_ASSIGNED | IR_PER_DEVICE |
+                                          IR_COLLECTIVES_LEGAL | IR_COLLECTIVES_ASYNCHRONOUS;
 
 Buffer plan_constant(Planner *planner, const void *data, int64_t bytes)
 {
@@ -27,7 +29,7 @@ Buffer plan_constant(Planner *planner, const void *data, int64_t bytes)
 Buffer plan_buffer(Planner *planner, const Instr *instr, int output, Access access)
 {
     Place place = instr->places[output];
-    Buffer buffer = {.bytes = shape_bytes(shape_output(instr->shape, output)), .access = access};
+    Buffer buffer = {.bytes = shape_bytes(shape_output(instr_results(instr), output)), .access = access};
     switch (place.kind) {
     case PLACE_CONSTANT: return plan_constant(planner, place.constant->literal, buffer.bytes);
     case PLACE_TEMP:
@@ -108,6 +110,8 @@ static bool plan_copy(Planner *planner, Steps *steps, const Instr *copy)
 
 static bool plan_instr(Planner *planner, Steps *steps, const Instr *instr)
 {
+    if (instr_is_start(instr) || instr_is_done(instr) || instr->op == OP_REPLICA_ID)
+        return plan_communication(planner, steps, instr);
     switch (instr->op) {
     case OP_PARAMETER:
     case OP_CONSTANT:
@@ -142,6 +146,7 @@ static void plan_signature(Plan *plan, const Computation *entry)
         Array argument = {.name = arena_string(&plan->arena, parameter->name),
                           .type = instr_type(parameter),
                           .dims = parameter->shape->dims};
+        argument.split = module_split(entry->module, false, i, argument.dims.count, &plan->arena);
         VEC_PUSH(&plan->arena, &plan->arguments, argument);
     }
     for (int i = 0; i < entry->root->operand_count; i++) {
@@ -149,6 +154,7 @@ static void plan_signature(Plan *plan, const Computation *entry)
         Array result = {.name = arena_format(&plan->arena, "out_%d", i), .type = shape->type, .dims = shape->dims};
         result.is_donated = shape_bytes(shape) && entry->root->places[i].kind == PLACE_ARGUMENT;
         result.donor = result.is_donated ? entry->root->places[i].position : 0;
+        result.split = module_split(entry->module, true, i, result.dims.count, &plan->arena);
         VEC_PUSH(&plan->arena, &plan->results, result);
     }
 }
@@ -160,10 +166,12 @@ bool backend_generate(const Module *module, const CompileOptions *options, Plan 
     Arena arena = {0};
     Planner planner = {.options = options, .diag = diag, .plan = plan, .arena = &arena};
     planner.kernels.arena = planner.kernel_numbers.arena = planner.constant_buffers.arena = &arena;
+    planner.collective_numbers.arena = &arena;
     planner.constants.arena = &plan->arena;
     planner.scratch_offset = round_up(module->temp_bytes, BUFFER_ALIGNMENT);
     plan->name = arena_string(&plan->arena, module->name);
     plan->architecture = options->architecture;
+    plan->extra_devices = module->device_count - 1;
     plan->temp_bytes = module->temp_bytes;
     plan_signature(plan, module->entry);
     bool planned = plan_computation(&planner, &plan->steps, module->entry);

@@ -12,6 +12,7 @@ typedef struct {
     Writer kernels;     /* CUDA source */
     Map kernel_numbers; /* by source text, so that identical kernels are compiled once */
     Map constant_buffers;
+    Map collective_numbers; /* by start */
     Writer constants;
     /* Kernels run one after another, so they all share the scratch memory that follows the temporaries. */
     int64_t scratch_offset;
@@ -33,6 +34,8 @@ bool plan_matmul(Planner *planner, Steps *steps, const Instr *fusion);
 bool plan_custom_call(Planner *planner, Steps *steps, const Instr *call);
 bool plan_convolution(Planner *planner, Steps *steps, const Instr *call);
 bool is_cudnn_call(const Instr *call);
+/* A collective's start or done, or the device's number. */
+bool plan_communication(Planner *planner, Steps *steps, const Instr *instr);
 
 /* The bytes of its operands that a fusion reads, and of its results that it writes. Caches are not modelled. */
 int64_t fusion_bytes_read(const Instr *fusion);

@@ -209,6 +209,13 @@ Instr *build_slice_in(Builder *b, Instr *x, int dimension, int64_t start, int64_
     return build_slice(b, x, starts, limits, dims_filled(instr_rank(x), 1));
 }
 
+Instr *build_lookup(Builder *b, Instr *table, Instr *index)
+{
+    Instr *entry = build_array(b, OP_DYNAMIC_SLICE, instr_type(table), DIMS(1), (Instr *[]){table, index}, 2,
+                               &(Attributes){.slice_sizes = DIMS(1)});
+    return build_reshape(b, entry, NO_DIMS);
+}
+
 Instr *build_pad(Builder *b, Instr *x, Instr *value, Dims low, Dims high, Dims interior)
 {
     Dims dims = x->shape->dims;

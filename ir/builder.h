@@ -57,6 +57,8 @@ Instr *build_transpose(Builder *b, Instr *x, Dims permutation);
 Instr *build_slice(Builder *b, Instr *x, Dims starts, Dims limits, Dims strides);
 /* x[start:limit] along one dimension. */
 Instr *build_slice_in(Builder *b, Instr *x, int dimension, int64_t start, int64_t limit);
+/* The scalar table[index]. */
+Instr *build_lookup(Builder *b, Instr *table, Instr *index);
 Instr *build_pad(Builder *b, Instr *x, Instr *value, Dims low, Dims high, Dims interior);
 Instr *build_concatenate(Builder *b, Instr *const *operands, int count, int dimension);
 

@@ -4,6 +4,35 @@
 
 #include "support/integer.h"
 
+bool instr_knows_devices(const Instr *instr)
+{
+    return op_has(instr->op, OP_COLLECTIVE) || instr->op == OP_REPLICA_ID || instr->op == OP_PARTITION_ID;
+}
+
+const Instr *started_collective(const Instr *start)
+{
+    return start->op == OP_ASYNC_START ? start->called[0]->root : start;
+}
+
+bool instr_is_start(const Instr *instr)
+{
+    return instr->op == OP_ASYNC_START ? op_has(started_collective(instr)->op, OP_COLLECTIVE)
+                                       : op_starts_collective(instr->op);
+}
+
+bool instr_is_done(const Instr *instr)
+{
+    return instr->op == OP_ASYNC_DONE ? instr_is_start(instr->operands[0]) : op_finishes_collective(instr->op);
+}
+
+bool collective_reduces_natively(Op op, ElementType type)
+{
+    bool is_integer = type_is_integer(type) && type_bytes(type) != 2;
+    if (op == OP_ADD || op == OP_MULTIPLY)
+        return is_integer || (type_is_float(type) && type_bytes(type) > 1);
+    return is_integer && (op == OP_MAXIMUM || op == OP_MINIMUM);
+}
+
 bool collective_is_permute(const Instr *instr)
 {
     return instr->op == OP_COLLECTIVE_PERMUTE || instr->op == OP_COLLECTIVE_PERMUTE_START;
@@ -152,4 +181,15 @@ bool module_device_grid(const Module *module, int device_count, DeviceGrid *grid
                           partitions, devices);
     *grid = (DeviceGrid){(int)replicas, (int)partitions};
     return true;
+}
+
+Split module_split(const Module *module, bool of_result, int number, int rank, Arena *arena)
+{
+    if (module->is_stacked)
+        return split_stacked(arena, rank, module->device_count);
+    const Split *splits = of_result ? module->result_splits : module->argument_splits;
+    Split split = {.counts = splits ? splits[number].counts : NO_DIMS};
+    for (int device = 0; split.counts.count && device < module->device_count; device++)
+        VEC_PUSH(arena, &split.pieces, splits[number].pieces.at[device]);
+    return split;
 }

@@ -25,6 +25,16 @@ typedef enum {
 typedef VEC(int) DeviceGroup;
 typedef VEC(DeviceGroup) DeviceGroups;
 
+/* Whether it is a collective or gives the device's number. */
+bool instr_knows_devices(const Instr *instr);
+/* These count the asynchronous wrapper of a collective, which is how HLO writes those that have no -start. */
+bool instr_is_start(const Instr *instr);
+bool instr_is_done(const Instr *instr);
+/* What a start starts: itself, or the collective that it wraps. */
+const Instr *started_collective(const Instr *start);
+/* Whether NCCL has this reduction and gives its exact meaning. */
+bool collective_reduces_natively(Op op, ElementType type);
+
 /* These take a collective that has groups: a synchronous one or a start. */
 GroupMode collective_group_mode(const Instr *instr);
 bool collective_is_permute(const Instr *instr);
@@ -37,5 +47,7 @@ bool collective_groups(const Instr *instr, DeviceGrid grid, Arena *arena, Device
 /* Splits `device_count` devices into replicas and partitions, by the header or else by how the module's collectives
  * count. A count of 0 asks for the fewest devices that the header and the collectives' ids allow. */
 bool module_device_grid(const Module *module, int device_count, DeviceGrid *grid, Diag *diag);
+/* How the host's array is shared out, for an argument or a result of a module with IR_PER_DEVICE. */
+Split module_split(const Module *module, bool of_result, int number, int rank, Arena *arena);
 
 #endif

@@ -148,3 +148,12 @@ const Annotation *annotation_set(Module *module, const Annotation *list, const c
     }
     return head;
 }
+
+Op sole_operation(const Computation *computation)
+{
+    const Instr *root = computation->root;
+    bool is_sole = computation->parameters.count == 2 && op_has(root->op, OP_COMMUTATIVE) &&
+                   root->operands[0]->op == OP_PARAMETER && root->operands[1]->op == OP_PARAMETER &&
+                   root->operands[0] != root->operands[1];
+    return is_sole ? root->op : OP_COUNT;
+}

@@ -7,7 +7,7 @@
 #include "ir/op.h"
 #include "support/diag.h"
 #include "support/map.h"
-#include "support/vec.h"
+#include "support/split.h"
 
 typedef struct Computation Computation;
 typedef struct Instr Instr;
@@ -41,6 +41,14 @@ typedef enum {
     IR_NO_EMPTY_ARRAYS = 1 << 9,
     /* Dots, scatters and scalar computations have the forms that the emitters take, and no topk is left. */
     IR_LOWERED = 1 << 10,
+    /* Module.device_count and the splits are settled, and the module is the program of one device: no region is left.
+     */
+    IR_PER_DEVICE = 1 << 16,
+    /* Every device is a replica, and groups list them. Collectives split and join dimension 0, and reduce as
+     * collective_reduces_natively allows, each operand in its own type. */
+    IR_COLLECTIVES_LEGAL = 1 << 17,
+    /* Every collective is a start and a done. */
+    IR_COLLECTIVES_ASYNCHRONOUS = 1 << 18,
 } Property;
 
 /* What a pass breaks when it adds or removes instructions with no regard for kernels, order or buffers. */
@@ -89,7 +97,7 @@ struct Instr {
 
     Location location;
     const Annotation *annotations;
-    const Place *places; /* one for each output */
+    const Place *places; /* one for each output of instr_results */
 
     Computation *parent; /* NULL once removed */
     Instr *previous, *next;
@@ -128,6 +136,11 @@ struct Module {
     const Annotation *annotations;          /* the rest of the header */
     const char *debug_tables;               /* FileNames to StackFrames as written, or NULL */
     int64_t temp_bytes;                     /* with IR_BUFFERS_ASSIGNED */
+
+    /* With IR_PER_DEVICE. The host's arrays are stacked, or split as these say if they are not NULL. */
+    int device_count;
+    bool is_stacked;
+    Split *argument_splits, *result_splits;
 
     Map array_shapes, tuple_shapes, attributes;
     const Attributes *no_attributes;
@@ -179,6 +192,8 @@ bool instr_has_side_effect(const Instr *instr);
 bool instr_is_elementwise(const Instr *instr);
 /* Whether a scalar computation is made of elementwise ops alone, so that it could be applied to whole arrays. */
 bool is_elementwise_computation(const Computation *computation);
+/* The op, if the computation only applies one commutative op to its two parameters; or else OP_COUNT. */
+Op sole_operation(const Computation *computation);
 
 /* The text of an annotation, or NULL. */
 const char *annotation_find(const Annotation *list, const char *name);
@@ -193,6 +208,14 @@ static inline int use_position(const Use *use)
 static inline ElementType instr_type(const Instr *instr)
 {
     return instr->shape->type;
+}
+
+/* The shape of what an instruction makes. Most starts have a shape that pairs that with their operands. */
+static inline const Shape *instr_results(const Instr *instr)
+{
+    bool is_paired =
+        instr->op == OP_ASYNC_START || instr->op == OP_ALL_GATHER_START || instr->op == OP_COLLECTIVE_PERMUTE_START;
+    return is_paired ? instr->shape->elements[1] : instr->shape;
 }
 
 static inline int instr_rank(const Instr *instr)

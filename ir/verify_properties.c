@@ -1,12 +1,14 @@
 #include "ir/verify_properties.h"
 
+#include "ir/collective.h"
+
 /* Each function tells how an instruction breaks one property, or returns NULL. */
 
 static const char *breaks_inlining(const Instr *instr)
 {
     switch (instr->op) {
+    case OP_ASYNC_START: return instr_is_start(instr) ? NULL : "is still there";
     case OP_CALL:
-    case OP_ASYNC_START:
     case OP_COPY_START: return "is still there";
     default: return NULL;
     }
@@ -43,7 +45,7 @@ static const char *breaks_control_tuples(const Instr *instr)
 static const char *breaks_flat_tuples(const Instr *instr)
 {
     const Computation *entry = instr->parent->module->entry;
-    bool is_collective = op_has(instr->op, OP_COLLECTIVE);
+    bool is_collective = op_has(instr->op, OP_COLLECTIVE) || instr_is_start(instr) || instr_is_done(instr);
     if (instr->op == OP_OPT_BARRIER || instr->op == OP_ADD_DEPENDENCY)
         return "is still there";
     /* The start of a variadic collective pairs its operands with its results, and only its done reads that. */
@@ -111,19 +113,42 @@ static const char *breaks_fusion(const Instr *instr)
     case OP_WHILE:
     case OP_CONDITIONAL:
     case OP_CUSTOM_CALL:
+    case OP_ASYNC_START:
+    case OP_ASYNC_DONE:
     case OP_REPLICA_ID:
     case OP_PARTITION_ID: return NULL;
     default: return op_has(instr->op, OP_COLLECTIVE) ? NULL : "is outside every fusion";
     }
 }
 
+static const char *breaks_legal_collectives(const Instr *instr)
+{
+    if (!op_has(instr->op, OP_COLLECTIVE) || op_finishes_collective(instr->op))
+        return NULL;
+    Dims along = instr->attributes->dimensions;
+    if (collective_group_mode(instr) != GROUPS_OF_REPLICAS || !instr->attributes->groups.rows)
+        return "does not list its groups as replicas";
+    if (along.count ? along.at[0] != 0 : instr->op == OP_ALL_TO_ALL)
+        return "is not along dimension 0";
+    for (int i = 0; instr->called_count && i < instr->operand_count; i++)
+        if (!collective_reduces_natively(sole_operation(instr->called[0]), instr_type(instr->operands[i])) ||
+            type_bytes(instr_type(instr->called[0]->root)) > type_bytes(instr_type(instr->operands[i])))
+            return "has a reduction that NCCL lacks";
+    return NULL;
+}
+
+static const char *breaks_asynchrony(const Instr *instr)
+{
+    return op_has(instr->op, OP_COLLECTIVE) && !instr_is_start(instr) && !instr_is_done(instr) ? "is not" : NULL;
+}
+
 static const char *breaks_buffers(const Instr *instr)
 {
-    for (int i = 0; i < shape_output_count(instr->shape); i++) {
+    for (int i = 0; i < shape_output_count(instr_results(instr)); i++) {
         if (!instr->places)
             return "has no buffer";
         const Place *place = &instr->places[i];
-        int64_t room = instr->parent->module->temp_bytes - shape_bytes(shape_output(instr->shape, i));
+        int64_t room = instr->parent->module->temp_bytes - shape_bytes(shape_output(instr_results(instr), i));
         if (place->kind == PLACE_TEMP && (place->position < 0 || place->position > room))
             return "has a buffer outside the temporaries";
     }
@@ -144,6 +169,8 @@ static const struct {
     {IR_LAYOUTS_ASSIGNED, false, "layouts should be assigned", breaks_layouts},
     {IR_LOWERED, false, "ops should be lowered", breaks_lowering},
     {IR_REDUCTIONS_NORMAL, false, "reductions should be normalized", breaks_normal_reductions},
+    {IR_COLLECTIVES_LEGAL, false, "collectives should be legal", breaks_legal_collectives},
+    {IR_COLLECTIVES_ASYNCHRONOUS, true, "collectives should be asynchronous", breaks_asynchrony},
     {IR_FUSED, true, "the module should be fused", breaks_fusion},
     {IR_BUFFERS_ASSIGNED, true, "buffers should be assigned", breaks_buffers},
 };

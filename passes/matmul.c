@@ -70,6 +70,14 @@ static bool is_stored_anyway(const Instr *instr)
            instr->op == OP_DOT;
 }
 
+/* A product that took it as its addend could no longer run while it travels. */
+static bool is_received(const Instr *instr)
+{
+    while (instr->op == OP_GET_TUPLE_ELEMENT || instr->op == OP_RESHAPE)
+        instr = instr->operands[0];
+    return op_has(instr->op, OP_COLLECTIVE);
+}
+
 /* A view of part of an array must not force the whole to be stored. */
 static bool can_see_through(const Instr *instr)
 {
@@ -225,7 +233,8 @@ static Instr *match_epilogue(Instr *dot, const CompileOptions *options, MatmulMa
         Instr *other = other_operand(user, last);
         if (!match->bias && type != TYPE_F64 && as_bias(other, dot))
             match->bias = as_bias(other, dot);
-        else if (!match->addend && (is_stored_anyway(other) || (other->use_count > 1 && other->op != OP_BROADCAST)))
+        else if (!match->addend && !is_received(other) &&
+                 (is_stored_anyway(other) || (other->use_count > 1 && other->op != OP_BROADCAST)))
             match->addend = other;
         else
             break;

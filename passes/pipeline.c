@@ -21,12 +21,14 @@ const Pass pass_verify = {
     /* Before scheduling. */ \
     X(read_dumps) \
     X(inline) \
+    X(lower_regions) \
     X(expand) \
     X(flatten_tuples) \
     X(remove_empty_arrays) \
     X(simplify) \
     X(bf16_normalization) \
     X(assign_layouts) \
+    X(legalize_collectives) \
     X(simplify) \
     X(cudnn_calls) \
     X(lower) \
@@ -37,7 +39,9 @@ const Pass pass_verify = {
     X(pad_dots) \
     X(library_calls) \
     X(cufft_calls) \
+    X(combine_collectives) \
     X(fusion) \
+    X(asynchronous_collectives) \
     X(schedule) \
     /* After scheduling. */ \
     X(verify) \

@@ -47,15 +47,6 @@ bool function_call(Function *function)
     return true;
 }
 
-Op sole_operation(const Computation *computation)
-{
-    const Instr *root = computation->root;
-    bool is_sole = computation->parameters.count == 2 && op_has(root->op, OP_COMMUTATIVE) &&
-                   root->operands[0]->op == OP_PARAMETER && root->operands[1]->op == OP_PARAMETER &&
-                   root->operands[0] != root->operands[1];
-    return is_sole ? root->op : OP_COUNT;
-}
-
 /* A scalar operand, as of clamp and select, serves every position. */
 static void point_at_elements(const Step *step, int64_t position, const void **elements)
 {

@@ -53,9 +53,6 @@ typedef struct {
 
 Function function_prepare(Step *step, int callee);
 bool function_call(Function *function);
-/* The op, if the computation only applies one commutative op to its two parameters; or else OP_COUNT. */
-Op sole_operation(const Computation *computation);
-
 /* Whether a custom call only advises a compiler, so that its value is its operand. */
 bool is_marker(const Instr *call);
 

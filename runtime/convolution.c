@@ -69,7 +69,7 @@ typedef struct {
 
 typedef struct {
     int at[MOST_DIMENSIONS];
-} Integers;
+} IntArray;
 
 static bool check(const Dnn *dnn, size_t field, cudnnStatus_t status, Diag *diag)
 {
@@ -153,9 +153,9 @@ static bool close_dnn(Executable *executable, void *shared, Diag *diag)
     return device_free(executable->device, dnn->workspace.address, diag) && ok;
 }
 
-static Integers integers(Dims dims)
+static IntArray integers(Dims dims)
 {
-    Integers result = {{0}};
+    IntArray result = {{0}};
     for (int i = 0; i < dims.count; i++)
         result.at[i] = (int)dims.at[i];
     return result;

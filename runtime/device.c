@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "runtime/network.h"
 #include "support/library.h"
 
 enum { OLDEST_DRIVER = 12000 };
@@ -26,6 +27,8 @@ bool platform_open_cuda(Platform *platform, Diag *diag)
 
 bool device_report(const Device *device, const char *call, const char *status, Diag *diag)
 {
+    if (!network_check(device->network, diag))
+        return false;
     const char *reason = device->platform->monitor ? device->platform->monitor->explain() : NULL;
     return diag_error(diag, NO_LOCATION, "%s failed: %s%s%s", call, status, reason ? ": " : "", reason ? reason : "");
 }
@@ -144,5 +147,5 @@ bool device_download(const Device *device, void *to, CUdeviceptr from, int64_t b
 
 bool device_synchronize(const Device *device, Diag *diag)
 {
-    return DRIVER_CALL(device, diag, stream_synchronize, device->stream);
+    return DRIVER_CALL(device, diag, stream_synchronize, device->stream) && network_check(device->network, diag);
 }

@@ -12,6 +12,7 @@ typedef struct {
     const Monitor *monitor;     /* or NULL */
     const struct DnnCalls *dnn; /* like `blas` */
     const struct FftCalls *fft;
+    const struct NcclCalls *nccl;
 } Platform;
 
 /* One thread uses a Device at a time. Several may be open on the same GPU. */
@@ -23,6 +24,8 @@ typedef struct {
     int architecture;   /* 80 for sm_80 */
     int driver_version; /* the newest CUDA that it runs: 12040 for 12.4 */
     char name[128];
+    int rank;                /* among the devices that run a plan together */
+    struct Network *network; /* or NULL */
 } Device;
 
 /* Fills the platform with NVIDIA's driver. */

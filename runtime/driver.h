@@ -45,6 +45,7 @@
     X(event_create,            cuEventCreate,               "cuEventCreate") \
     X(event_destroy,           cuEventDestroy,              "cuEventDestroy_v2") \
     X(event_record,            cuEventRecord,               "cuEventRecord") \
+    X(event_query,             cuEventQuery,                "cuEventQuery") \
     X(event_synchronize,       cuEventSynchronize,          "cuEventSynchronize") \
     X(event_elapsed,           cuEventElapsedTime,          "cuEventElapsedTime") \
     X(launch,                  cuLaunchKernel,              "cuLaunchKernel") \

@@ -5,7 +5,7 @@
 
 #include "runtime/step.h"
 
-enum { MAX_THREADS = 1024, MAX_SHARED_BYTES = 1 << 20, MAX_ARCHITECTURE = 9999 };
+enum { MAX_THREADS = 1024, MAX_SHARED_BYTES = 1 << 20, MAX_ARCHITECTURE = 9999, MAX_EXTRA_DEVICES = 0xffff };
 
 const char *array_text(Arena *arena, const Array *array)
 {
@@ -30,7 +30,25 @@ static bool refuse(const Validator *validator, const char *what, const char *nam
                       problem);
 }
 
-static bool array_is_legal(const Array *array)
+/* `bytes` is the size of a piece. */
+static bool split_is_legal(const Plan *plan, const Array *array, int64_t bytes)
+{
+    const Split *split = &array->split;
+    if (!split->counts.count)
+        return true;
+    if (!in_range(split->counts.count - array->dims.count, 0, 1) || split->pieces.count != plan_device_count(plan))
+        return false;
+    int64_t pieces = 1;
+    for (int i = 0; i < split->counts.count; pieces *= split->counts.at[i++])
+        if (!in_range(split->counts.at[i], 1, split->pieces.count / pieces))
+            return false;
+    for (int i = 0; i < split->pieces.count; i++)
+        if (!in_range(split->pieces.at[i], 0, pieces - 1))
+            return false;
+    return bytes <= MAX_PLAN_BYTES / pieces;
+}
+
+static bool array_is_legal(const Plan *plan, const Array *array)
 {
     if (array->type >= TYPE_COUNT || type_is(array->type, CLASS_OTHER))
         return false;
@@ -40,24 +58,24 @@ static bool array_is_legal(const Array *array)
             return false;
         bytes *= array->dims.at[i] ? array->dims.at[i] : 1;
     }
-    return true;
+    return split_is_legal(plan, array, bytes);
 }
 
 bool buffer_holds(Buffer buffer, ElementType type, Dims dims)
 {
     Array array = {.type = type, .dims = dims};
-    return array_is_legal(&array) && array_bytes(&array) <= buffer.bytes;
+    return array_is_legal(&(Plan){0}, &array) && array_bytes(&array) <= buffer.bytes;
 }
 
 static bool validate_arrays(const Validator *validator)
 {
     const Plan *plan = validator->plan;
     for (int i = 0; i < plan->arguments.count; i++)
-        if (!array_is_legal(&plan->arguments.at[i]))
+        if (!array_is_legal(plan, &plan->arguments.at[i]))
             return refuse(validator, "argument", plan->arguments.at[i].name, "has an illegal type or shape");
     for (int i = 0; i < plan->results.count; i++) {
         const Array *result = &plan->results.at[i];
-        if (!array_is_legal(result))
+        if (!array_is_legal(plan, result))
             return refuse(validator, "result", result->name, "has an illegal type or shape");
         if (!result->is_donated)
             continue;
@@ -139,9 +157,10 @@ bool plan_validate(const Plan *plan, const char *context, Diag *diag)
 {
     Arena arena = {0};
     Validator validator = {plan, ARENA_ARRAY(&arena, bool, plan->arguments.count), context, diag};
-    bool ok = (in_range(plan->architecture, 1, MAX_ARCHITECTURE) && in_range(plan->temp_bytes, 0, MAX_PLAN_BYTES) &&
-               in_range(plan->counter_bytes, 0, MAX_PLAN_BYTES)) ||
-              refuse(&validator, "plan", plan->name, "has an illegal architecture or size");
+    bool ok =
+        (in_range(plan->architecture, 1, MAX_ARCHITECTURE) && in_range(plan->temp_bytes, 0, MAX_PLAN_BYTES) &&
+         in_range(plan->counter_bytes, 0, MAX_PLAN_BYTES) && in_range(plan->extra_devices, 0, MAX_EXTRA_DEVICES)) ||
+        refuse(&validator, "plan", plan->name, "has an illegal architecture or size");
     ok = ok && validate_arrays(&validator) && validate_kernels(&validator) && validate_steps(&validator, &plan->steps);
     arena_release(&arena);
     return ok;
@@ -190,6 +209,8 @@ static void print_arrays(const char *role, const Array *arrays, int count, Write
     for (int i = 0; i < count; i++) {
         writer_format(writer, "%s%d %s %s", role, i, array_text(writer->arena, &arrays[i]),
                       arrays[i].name ? arrays[i].name : "");
+        if (arrays[i].split.counts.count)
+            writer_format(writer, " of [%s]", dims_text(writer->arena, split_whole(&arrays[i].split, arrays[i].dims)));
         if (arrays[i].is_donated)
             writer_format(writer, " in argument%" PRId64, arrays[i].donor);
         writer_string(writer, "\n");
@@ -199,6 +220,8 @@ static void print_arrays(const char *role, const Array *arrays, int count, Write
 void plan_print(const Plan *plan, Writer *writer)
 {
     writer_line(writer, "plan %s for sm_%" PRId64, plan->name ? plan->name : "", plan->architecture);
+    if (plan->extra_devices)
+        writer_line(writer, "on each of %d devices", plan_device_count(plan));
     print_arrays("argument", plan->arguments.at, plan->arguments.count, writer);
     print_arrays("result", plan->results.at, plan->results.count, writer);
     writer_line(writer, "temp %" PRId64 " bytes, constant %" PRId64 " bytes, counter %" PRId64 " bytes\n",

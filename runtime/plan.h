@@ -6,7 +6,7 @@
 #include "support/diag.h"
 #include "support/dims.h"
 #include "support/element_type.h"
-#include "support/vec.h"
+#include "support/split.h"
 
 /* The values of these enums are stored in files: add new ones at the end. */
 
@@ -30,7 +30,7 @@ typedef struct {
     Access access;
 } Buffer;
 
-/* An argument or a result: dense and row-major. */
+/* An argument or a result as one device has it: dense and row-major. */
 typedef struct {
     const char *name;
     ElementType type;
@@ -38,6 +38,7 @@ typedef struct {
     /* A result that takes over the buffer of argument `donor`. Steps name that buffer as the argument. */
     bool is_donated;
     int64_t donor;
+    Split split;
 } Array;
 
 /* One program as NVRTC compiled it. */
@@ -112,6 +113,26 @@ typedef struct {
 } Expectation;
 
 typedef enum {
+    COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_REDUCE_SCATTER,
+    COLLECTIVE_ALL_TO_ALL,
+    COLLECTIVE_BROADCAST, /* from the first of each group */
+    COLLECTIVE_PERMUTE,   /* each group is a source and its target */
+} CollectiveKind;
+
+typedef enum { REDUCTION_SUM, REDUCTION_PRODUCT, REDUCTION_MAXIMUM, REDUCTION_MINIMUM } Reduction;
+
+/* Its step's buffers are pairs of an operand and a result. A device that receives nothing gets zeros. */
+typedef struct {
+    CollectiveKind kind;
+    Reduction reduction;
+    int64_t group_size;
+    Integers devices; /* group after group; -1 fills up a short group of an all-reduce */
+    Integers types;   /* the ElementType of each pair, if it reduces */
+} Collective;
+
+typedef enum {
     STEP_KERNEL, /* launches `kernel` with the address of each buffer as its parameters */
     STEP_MATMUL,
     STEP_COPY,        /* from buffer 0 to buffer 1 */
@@ -122,6 +143,9 @@ typedef enum {
     STEP_CONVOLUTION, /* from buffers 0 and 1 to buffer 2, or as a STEP_KERNEL where cuDNN does not serve */
     STEP_FFT,         /* from buffer 0 to buffer 1 */
     STEP_CHECK,       /* fails the run unless buffer 0 is as buffer 1 expects */
+    STEP_COLLECTIVE,  /* starts `collective` on the communication stream, under the number `count` */
+    STEP_WAIT,        /* holds back later steps until collective `count` has finished */
+    STEP_DEVICE_ID,   /* copies the device's own u32 from a table in buffer 0 to buffer 1 */
 } StepKind;
 
 typedef struct Step Step;
@@ -138,12 +162,14 @@ struct Step {
     Convolution convolution;
     Fft fft;
     Expectation expectation;
+    Collective collective;
 };
 
 typedef struct {
     Arena arena; /* owns everything here, but Bytes may point into the file that the plan was read from */
     const char *name;
     int64_t architecture;
+    int64_t extra_devices; /* beyond the first; all run the same steps */
     VEC(Array) arguments;
     VEC(Array) results;
     int64_t temp_bytes, counter_bytes;
@@ -156,6 +182,11 @@ typedef struct {
 static inline int64_t array_bytes(const Array *array)
 {
     return dims_product(array->dims) * type_bytes(array->type);
+}
+
+static inline int plan_device_count(const Plan *plan)
+{
+    return (int)plan->extra_devices + 1;
 }
 
 /* "f32[2,3]" */

@@ -8,7 +8,7 @@
 enum { TAG_BYTES = 4, LENGTH_BYTES = 4, HEAD_BYTES = TAG_BYTES + LENGTH_BYTES, WORD_BYTES = 8, MAX_DEPTH = 2048 };
 
 /* A word is an int64_t or the bits of a double. */
-typedef enum { AS_WORD, AS_ENUM, AS_BOOL, AS_STRING, AS_DIMS, AS_BYTES, AS_RECORD, AS_LIST } Encoding;
+typedef enum { AS_WORD, AS_ENUM, AS_BOOL, AS_STRING, AS_DIMS, AS_WORDS, AS_BYTES, AS_RECORD, AS_LIST } Encoding;
 
 typedef struct Field {
     uint32_t tag; /* 0 ends a table */
@@ -45,6 +45,8 @@ static const Field array_fields[] = {
     FIELD(3, Array, dims, AS_DIMS),
     FIELD(4, Array, is_donated, AS_BOOL),
     FIELD(5, Array, donor, AS_WORD),
+    FIELD(6, Array, split.counts, AS_DIMS),
+    FIELD(7, Array, split.pieces, AS_WORDS),
     {0},
 };
 
@@ -126,6 +128,15 @@ static const Field expectation_fields[] = {
     {0},
 };
 
+static const Field collective_fields[] = {
+    FIELD(1, Collective, kind, AS_ENUM),
+    FIELD(2, Collective, reduction, AS_ENUM),
+    FIELD(3, Collective, group_size, AS_WORD),
+    FIELD(4, Collective, devices, AS_WORDS),
+    FIELD(5, Collective, types, AS_WORDS),
+    {0},
+};
+
 static const Field body_fields[2];
 
 static const Field step_fields[] = {
@@ -140,6 +151,7 @@ static const Field step_fields[] = {
     RECORD(9, Step, convolution, convolution_fields),
     RECORD(10, Step, fft, fft_fields),
     RECORD(11, Step, expectation, expectation_fields),
+    RECORD(12, Step, collective, collective_fields),
     {0},
 };
 
@@ -159,6 +171,7 @@ static const Field plan_fields[] = {
     LIST(8, Plan, images, image_fields),
     LIST(9, Plan, kernels, kernel_fields),
     LIST(10, Plan, steps, step_fields),
+    FIELD(11, Plan, extra_devices, AS_WORD),
     {0},
 };
 /* clang-format on */
@@ -186,6 +199,10 @@ static void write_value(Encoder *encoder, const Field *field, const void *value)
     case AS_DIMS:
         for (int i = 0; i < ((const Dims *)value)->count; i++)
             write_little(encoder->writer, (uint64_t)((const Dims *)value)->at[i], WORD_BYTES);
+        break;
+    case AS_WORDS:
+        for (int i = 0; i < ((const Integers *)value)->count; i++)
+            write_little(encoder->writer, (uint64_t)((const Integers *)value)->at[i], WORD_BYTES);
         break;
     case AS_BYTES:
         word = (uint64_t)((const Bytes *)value)->size;
@@ -251,6 +268,13 @@ static bool read_dims(Dims *dims, const char *data, uint64_t size)
     return true;
 }
 
+static bool read_words(Arena *arena, Integers *words, const char *data, uint64_t size)
+{
+    for (uint64_t at = 0; at + WORD_BYTES <= size; at += WORD_BYTES)
+        VEC_PUSH(arena, words, (int64_t)load_little(data + at, WORD_BYTES));
+    return size % WORD_BYTES == 0;
+}
+
 static bool read_bytes(Bytes file, Bytes *bytes, const char *data, uint64_t size)
 {
     if (size != 2 * (uint64_t)WORD_BYTES)
@@ -282,6 +306,7 @@ static bool read_value(Decoder *decoder, const Field *field, const char *data, u
     case AS_BOOL: *(bool *)value = word; return is_word && word <= 1;
     case AS_STRING: *(const char **)value = arena_substring(decoder->arena, data, size); return true;
     case AS_DIMS: return read_dims(value, data, size);
+    case AS_WORDS: return read_words(decoder->arena, value, data, size);
     case AS_BYTES: return read_bytes(decoder->file, value, data, size);
     case AS_RECORD: return read_fields(decoder, field->fields, data, size, value);
     case AS_LIST:

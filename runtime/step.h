@@ -41,6 +41,7 @@ extern const StepType *const step_types[];
 extern const int step_type_count;
 extern const StepType convolution_step, fft_step, check_step;
 extern const StepType matmul_step;
+extern const StepType collective_step, wait_step, device_id_step;
 
 typedef VEC(Task *) TaskList;
 

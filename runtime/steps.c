@@ -174,6 +174,9 @@ const StepType *const step_types[] = {
     [STEP_CONVOLUTION] = &convolution_step,
     [STEP_FFT] = &fft_step,
     [STEP_CHECK] = &check_step,
+    [STEP_COLLECTIVE] = &collective_step,
+    [STEP_WAIT] = &wait_step,
+    [STEP_DEVICE_ID] = &device_id_step,
 };
 
 const int step_type_count = COUNT_OF(step_types);

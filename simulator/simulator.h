@@ -11,9 +11,12 @@ const DriverCalls *simulator_driver(void);
 const BlasCalls *simulator_blas(void);
 const struct DnnCalls *simulator_dnn(void);
 const struct FftCalls *simulator_fft(void);
+const struct NcclCalls *simulator_nccl(void);
 const Monitor *simulator_monitor(void);
 
-/* From 1, the default, to 64. */
+enum { SIMULATOR_MAX_DEVICES = 256 };
+
+/* From 1, the default, to SIMULATOR_MAX_DEVICES. */
 void simulator_set_device_count(int count);
 /* From 80, the default, to 90. It decides the compute capability and the limits on shared memory. */
 void simulator_set_architecture(int sm);

@@ -86,6 +86,11 @@ static const char *take_bound(Setting setting)
     return *setting.text && !*end && *(double *)setting.field >= 0 ? NULL : "a number that is not negative";
 }
 
+static const char *take_seconds(Setting setting)
+{
+    return take_bound(setting) || !(*(double *)setting.field > 0) ? "a positive number of seconds" : NULL;
+}
+
 static const char *take_architecture(Setting setting)
 {
     bool has_prefix = strncmp(setting.text, "sm_", strlen("sm_")) == 0;
@@ -164,6 +169,8 @@ static const Flag table[] = {
     {"print-literals", NULL, COMMAND_RUN, take_switch, AT(print_literals), "print every element of the arguments and results"},
     {"abs-error-bound", "X", COMMAND_RUN, take_bound, AT(absolute_bound), "accept a difference from the reference of at most X"},
     {"rel-error-bound", "X", COMMAND_RUN, take_bound, AT(relative_bound), "accept one of at most X times the reference's value"},
+    {"rendezvous", "FILE", COMMAND_RUN, take_path, AT(rendezvous), "under mpirun or srun, drive one GPU and meet the other ranks through this file"},
+    {"timeout", "SECONDS", COMMAND_RUN, take_seconds, AT(timeout), "how long a device waits for the others; 300 by default"},
     {"input-module", "FILE", COMMAND_RUN, take_another_path, AT(modules), "another way to name a module"},
     {"input-format", "hlo|stablehlo", COMMAND_RUN, take_format, AT(input_format), "not needed: the content tells"},
 
@@ -218,7 +225,8 @@ static bool is_xla_flag(const char *word)
 
 bool flags_parse(Flags *flags, Command command, int count, char **words, Diag *diag)
 {
-    *flags = (Flags){.language = LANGUAGE_UNSET, .iterations = 1, .absolute_bound = -1, .relative_bound = -1};
+    *flags = (Flags){
+        .language = LANGUAGE_UNSET, .iterations = 1, .timeout = 300, .absolute_bound = -1, .relative_bound = -1};
     bool flags_ended = false, saw_xla_flag = false;
     for (int i = 0; i < count; i++) {
         const char *word = words[i];

@@ -31,7 +31,9 @@ typedef struct {
     int platform; /* a PlatformKind */
     bool strict, deterministic, list_passes, use_reference, benchmark, profile, print_literals, help, version;
     double absolute_bound, relative_bound; /* negative if not given */
-    const char *compile_flag;              /* one that was given and means nothing for a compiled model */
+    const char *rendezvous;
+    double timeout;
+    const char *compile_flag; /* one that was given and means nothing for a compiled model */
 } Flags;
 
 /* Parses the words after the command's name. The caller releases the arena whatever the outcome. */

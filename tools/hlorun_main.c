@@ -20,13 +20,14 @@ typedef struct {
     const Flags *flags;
     const Target *target;
     const Inputs *inputs;
+    Ranks ranks;
     FILE *report; /* standard output, unless the results go there */
 
     Arena arena;
     InputFile file;
     Module *interpreted; /* as the platform or the reference, else NULL */
     Plan plan;
-    Session session;
+    Cluster cluster;
     Signature signature;
     void **random; /* the arguments, when there is no --input */
     const void *const *arguments;
@@ -38,12 +39,18 @@ static bool is_interpreted(const Job *job)
     return job->target->kind == PLATFORM_INTERPRETER;
 }
 
+/* A module that leaves its count open takes the launcher's. */
+static int device_count(const Job *job)
+{
+    return job->flags->devices || !job->flags->rendezvous ? job->flags->devices : job->ranks.size;
+}
+
 static bool load_for_interpreter(Job *job, Diag *diag)
 {
     job->interpreted = tool_load(&job->file, diag);
-    if (!job->interpreted || !interpreter_prepare(job->interpreted, diag))
+    if (!job->interpreted || !interpreter_prepare(job->interpreted, device_count(job), diag))
         return false;
-    job->signature = module_signature(job->interpreted, &job->arena);
+    job->signature = host_signature(module_signature(job->interpreted, &job->arena), &job->arena);
     return true;
 }
 
@@ -53,6 +60,7 @@ static bool compile(Job *job, Diag *diag)
     if (!module)
         return false;
     CompileOptions options = tool_options(job->flags, job->target->architecture);
+    options.device_count = device_count(job);
     const char *source;
     bool ok = tool_optimize(job->flags, module, NULL, options, diag) &&
               tool_generate(job->flags, module, options, &job->plan, &source, diag);
@@ -85,7 +93,7 @@ static bool load(Job *job, Diag *diag)
                   job->file.name);
     bool ok = (is_cubin(bytes) ? cubin_read(job->file.name, bytes, &job->plan, diag) : compile(job, diag)) &&
               (!flags->use_reference || load_reference(job, diag));
-    job->signature = plan_signature(&job->plan);
+    job->signature = host_signature(plan_signature(&job->plan), &job->arena);
     return ok;
 }
 
@@ -93,6 +101,16 @@ static bool allocate(Job *job, Arrays arrays, void ***data, Diag *diag)
 {
     *data = values_allocate(arrays, &job->arena, diag);
     return *data;
+}
+
+static bool open_devices(Job *job, Diag *diag)
+{
+    ClusterOptions options = {job->flags->timeout, job->flags->rendezvous, job->ranks};
+    if (!options.rendezvous && job->ranks.size > 1 && job->plan.extra_devices)
+        diag_note(diag, NO_LOCATION, "this process drives all %d devices; with --rendezvous, each rank would drive one",
+                  plan_device_count(&job->plan));
+    return target_prepare(job->target, &job->plan, diag) &&
+           cluster_open(&job->cluster, &job->target->platform, &job->plan, options, diag);
 }
 
 /* In the order that gives the most useful error first: wrong arguments, then a full GPU, then a full host. */
@@ -103,8 +121,7 @@ static bool prepare(Job *job, Diag *diag)
         if (!job->arguments)
             return false;
     }
-    if (!is_interpreted(job) && (!target_prepare(job->target, &job->plan, diag) ||
-                                 !session_open(&job->session, &job->target->platform, &job->plan, diag)))
+    if (!is_interpreted(job) && !open_devices(job, diag))
         return false;
     if (!job->arguments) {
         if (!allocate(job, job->signature.arguments, &job->random, diag))
@@ -134,7 +151,7 @@ static bool run_once(Job *job, int iteration, Diag *diag)
     if (flags->print_literals)
         values_print(job->report, "arg", job->signature.arguments, job->arguments, true);
     if (!(is_interpreted(job) ? interpret_module(job->interpreted, job->arguments, job->results, diag)
-                              : session_run(&job->session, job->arguments, job->results, diag)))
+                              : cluster_run(&job->cluster, job->arguments, job->results, diag)))
         return false;
     if (flags->print_literals || (!flags->output && iteration == flags->iterations - 1))
         values_print(job->report, "out", job->signature.results, (const void *const *)job->results,
@@ -151,8 +168,8 @@ static bool run(Job *job, Diag *diag)
             return false;
     if (flags->use_reference)
         fputs("the results match the interpreter's\n", job->report);
-    return (!flags->benchmark || print_benchmark(job->report, &job->session, job->arguments, diag)) &&
-           (!flags->profile || print_profile(job->report, &job->session, job->arguments, diag));
+    return (!flags->benchmark || print_benchmark(job->report, &job->cluster, job->arguments, diag)) &&
+           (!flags->profile || print_profile(job->report, &job->cluster, job->arguments, diag));
 }
 
 /* The output is committed last, once nothing else can fail. */
@@ -161,7 +178,7 @@ static bool run_file(Job *job, const char *path, Diag *diag)
     const Flags *flags = job->flags;
     OutputFile output = {0};
     bool ok = input_open(&job->file, path, diag) && load(job, diag) && prepare(job, diag) && run(job, diag);
-    ok &= session_close(&job->session, diag);
+    ok &= cluster_close(&job->cluster, diag);
     if (ok && flags->output && (ok = output_open(&output, flags->output, diag))) {
         npz_write(&output, job->signature.results, job->results);
         ok = output_flush(&output, diag);
@@ -177,17 +194,38 @@ static bool run_file(Job *job, const char *path, Diag *diag)
     return ok;
 }
 
+static bool find_ranks(const Flags *flags, Ranks *ranks, Diag *diag)
+{
+    Diag ignored = {0};
+    bool found = ranks_from_environment(ranks, flags->rendezvous ? diag : &ignored);
+    diag_release(&ignored);
+    if (flags->rendezvous && found && !ranks->size)
+        return diag_error(diag, NO_LOCATION,
+                          "--rendezvous needs a rank and a size from mpirun or srun: OMPI_COMM_WORLD_RANK and "
+                          "OMPI_COMM_WORLD_SIZE, PMI_RANK and PMI_SIZE, or SLURM_PROCID and SLURM_NTASKS");
+    return found || !flags->rendezvous;
+}
+
 /* One file's failure does not stop the others. */
 static bool run_files(const Flags *flags, const Target *target, const Inputs *inputs, Diag *diag)
 {
     int failures = 0, count = flags->modules.count;
     FILE *report = flags->output && is_standard_output(flags->output) ? stderr : stdout;
+    Ranks ranks;
+    if (!find_ranks(flags, &ranks, diag))
+        return false;
+    /* Every rank has the same to say, so only the first does. */
+    bool is_silent = flags->rendezvous && ranks.rank;
+    if (is_silent && !(report = fopen("/dev/null", "w")))
+        return diag_error(diag, NO_LOCATION, "cannot open /dev/null");
     for (int i = 0; i < count; i++) {
         tool_report(diag);
         if (count > 1)
             fprintf(report, "%s:\n", flags->modules.at[i]);
-        failures += !run_file(&(Job){flags, target, inputs, .report = report}, flags->modules.at[i], diag);
+        failures += !run_file(&(Job){flags, target, inputs, ranks, .report = report}, flags->modules.at[i], diag);
     }
+    if (is_silent)
+        fclose(report);
     tool_report(diag);
     if (failures && count > 1)
         diag_record_error(diag, NO_LOCATION, "%d of %d modules failed", failures, count);
@@ -222,6 +260,9 @@ static bool check_flags(const Flags *flags, Diag *diag)
         return diag_error(
             diag, NO_LOCATION,
             "--benchmark, --profile and --stats need --platform=cuda or sim, as the interpreter launches nothing");
+    if (flags->platform == PLATFORM_INTERPRETER && flags->rendezvous)
+        return diag_error(diag, NO_LOCATION,
+                          "--rendezvous needs --platform=cuda or sim, as the interpreter is one process");
     return true;
 }
 

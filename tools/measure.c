@@ -14,28 +14,22 @@ static int compare_times(const void *a, const void *b)
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
-static bool time_run(Session *session, const void *const *arguments, float *milliseconds, Diag *diag)
-{
-    return session_restore(session, arguments, diag) &&
-           executable_time(session->executable, session->arguments, session->results, milliseconds, diag);
-}
-
 /* The first run here captures the graphs, so it is not counted. */
-bool print_benchmark(FILE *stream, Session *session, const void *const *arguments, Diag *diag)
+bool print_benchmark(FILE *stream, Cluster *cluster, const void *const *arguments, Diag *diag)
 {
-    bool is_simulated = session->device.platform->monitor;
+    bool is_simulated = cluster->platform->monitor;
     float times[MOST_RUNS], total = 0;
     int count = 0;
-    if (!time_run(session, arguments, &times[0], diag))
+    if (!cluster_time(cluster, arguments, &times[0], diag))
         return false;
     for (; count < FEWEST_RUNS || (!is_simulated && count < MOST_RUNS && total < BUDGET_MILLISECONDS);
          total += times[count++])
-        if (!time_run(session, arguments, &times[count], diag))
+        if (!cluster_time(cluster, arguments, &times[count], diag))
             return false;
     qsort(times, (size_t)count, sizeof *times, compare_times);
     fprintf(stream, "median %.4f ms over %d runs (fastest %.4f, slowest %.4f) on %s\n",
             (times[count / 2] + times[(count - 1) / 2]) / 2, count, times[0], times[count - 1],
-            is_simulated ? "the simulator: this is no GPU timing" : session->device.name);
+            is_simulated ? "the simulator: this is no GPU timing" : cluster->sessions[0].device.name);
     return true;
 }
 
@@ -67,12 +61,11 @@ static const char *name_of(const StepProfile *row)
     return row->step->name ? row->step->name : "";
 }
 
-bool print_profile(FILE *stream, Session *session, const void *const *arguments, Diag *diag)
+bool print_profile(FILE *stream, Cluster *cluster, const void *const *arguments, Diag *diag)
 {
-    bool is_simulated = session->device.platform->monitor;
+    bool is_simulated = cluster->platform->monitor;
     Profile profile;
-    if (!session_restore(session, arguments, diag) ||
-        !executable_profile(session->executable, session->arguments, session->results, &profile, diag))
+    if (!cluster_profile(cluster, arguments, &profile, diag))
         return false;
     int width = (int)strlen("launch");
     for (int i = 0; i < profile.count; i++)

@@ -4,9 +4,9 @@
 
 #include <stdio.h>
 
-#include "api/session.h"
+#include "api/cluster.h"
 
-bool print_benchmark(FILE *stream, Session *session, const void *const *arguments, Diag *diag);
-bool print_profile(FILE *stream, Session *session, const void *const *arguments, Diag *diag);
+bool print_benchmark(FILE *stream, Cluster *cluster, const void *const *arguments, Diag *diag);
+bool print_profile(FILE *stream, Cluster *cluster, const void *const *arguments, Diag *diag);
 
 #endif

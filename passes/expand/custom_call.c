@@ -14,15 +14,6 @@ static Instr *expand_identity(Builder *b, Instr *call, Expander *expander)
     return NULL;
 }
 
-/* At the border of a per-device region, a `Sharding` call says how the array is split. */
-static Instr *expand_sharding(Builder *b, Instr *call, Expander *expander)
-{
-    FOR_EACH_USE(use, call)
-        if (use->user->op == OP_CUSTOM_CALL && fnmatch("SPMD*Shape", use->user->attributes->target, 0) == 0)
-            return call;
-    return expand_identity(b, call, expander);
-}
-
 /* The first row whose pattern matches decides. A row with neither an expansion nor advice keeps the call. */
 static const struct {
     const char *pattern;
@@ -30,11 +21,7 @@ static const struct {
     const char *advice;
 } targets[] = {
     {.pattern = "check.*"},
-    {.pattern = "xla.sdy.GlobalToLocalShape"},
-    {.pattern = "xla.sdy.LocalToGlobalShape"},
-    {.pattern = "SPMDFullToShardShape"},
-    {.pattern = "SPMDShardToFullShape"},
-    {"Sharding", .expansion = expand_sharding},
+    {"Sharding", .expansion = expand_identity},
     {"xla.sdy.FuncResultSharding", .expansion = expand_identity},
     {"annotate_device_placement", .expansion = expand_identity},
     {"LayoutConstraint", .expansion = expand_identity},

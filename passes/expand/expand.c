@@ -60,7 +60,7 @@ static bool expand_module(PassContext *context)
 const Pass pass_expand = {
     .name = "expand",
     .summary = "replace composite ops by ops that the backend has code for",
-    .requires = IR_CALLS_INLINED,
+    .requires = IR_CALLS_INLINED | IR_PER_DEVICE,
     .establishes = IR_EXPANDED,
     .breaks = IR_TUPLES_FLAT,
     .run = expand_module,

@@ -41,6 +41,7 @@ struct Group {
     VEC(Read) reads;   /* of other groups' values */
     int hero_words;    /* of state or tile, for each thread or element */
     int column_words;  /* of the reductions over its rows that a row kernel carries */
+    int awaited;       /* names the latest collective that it depends on, or is 0 */
     int order, mark;
 };
 
@@ -61,7 +62,8 @@ void merge_groups(Fuser *fuser);
 void place_side_by_side(Fuser *fuser);
 
 Group *group_of(const Fuser *fuser, const Instr *instr);
-/* Makes `guest` part of `host`, unless that would close a cycle or they are too far apart to find out. */
+/* Makes `guest` part of `host`, unless that would close a cycle, they are too far apart to find out, or one would
+ * have to wait for a collective that it could overlap. */
 bool join_groups(Fuser *fuser, Group *host, Group *guest);
 
 static inline Node *node_of(const Fuser *fuser, const Instr *instr)

@@ -114,6 +114,9 @@ static Group *new_group(Fuser *fuser, Instr *instr, KernelShape shape)
     else
         for (int i = 0; i < instr->operand_count; i++)
             VEC_PUSH(fuser->arena, &group->reads, (Read){.value = instr->operands[i], .reader = instr});
+    group->awaited = op_has(instr->op, OP_COLLECTIVE) ? fuser->groups.count : 0;
+    for (int i = 0; i < group->reads.count; i++)
+        group->awaited = (int)max_of(group->awaited, group_of(fuser, group->reads.at[i].value)->awaited);
     return group;
 }
 

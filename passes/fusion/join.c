@@ -73,7 +73,8 @@ static void absorb(const Fuser *fuser, Group *host, Group *guest)
 bool join_groups(Fuser *fuser, Group *host, Group *guest)
 {
     Group *earlier = host->order < guest->order ? host : guest, *later = earlier == host ? guest : host;
-    if (later->order - earlier->order > FARTHEST_JOIN || !mark_dependences(fuser, earlier, later))
+    if (host->awaited != guest->awaited || later->order - earlier->order > FARTHEST_JOIN ||
+        !mark_dependences(fuser, earlier, later))
         return false;
     reorder(fuser, earlier->order, later->order, host);
     absorb(fuser, host, guest);

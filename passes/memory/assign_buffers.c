@@ -117,7 +117,7 @@ static void walk_computation(Assigner *a, const Computation *computation)
         touch_reads(a, effects);
         if (instr->op == OP_WHILE || instr->op == OP_CONDITIONAL)
             walk_called(a, instr);
-        for (int i = 0; i < shape_output_count(instr->shape); i++) {
+        for (int i = 0; i < shape_output_count(instr_results(instr)); i++) {
             const Value *value = flow_made(&a->flow, instr, i);
             if (!value)
                 continue;
@@ -254,8 +254,8 @@ static void record_places(const Assigner *a, Module *module)
     ComputationList computations = module_control_computations(module, a->flow.arena);
     for (int i = 0; i < computations.count; i++)
         FOR_EACH_INSTR(instr, computations.at[i]) {
-            Place *places = ARENA_ARRAY(&module->arena, Place, shape_output_count(instr->shape));
-            for (int k = 0; k < shape_output_count(instr->shape); k++)
+            Place *places = ARENA_ARRAY(&module->arena, Place, shape_output_count(instr_results(instr)));
+            for (int k = 0; k < shape_output_count(instr_results(instr)); k++)
                 places[k] = storage_of(a, flow_effects(&a->flow, instr)->outputs[k])->place;
             instr->places = places;
         }

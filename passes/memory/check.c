@@ -96,7 +96,8 @@ static Symbol *write_output(Checker *c, const Instr *instr, int output)
 {
     Place place = instr->places[output];
     Symbol *symbol = ARENA_NEW(&c->arena, Symbol);
-    *symbol = (Symbol){.place = place, .bytes = shape_bytes(shape_output(instr->shape, output)), .birth = c->clock++};
+    *symbol =
+        (Symbol){.place = place, .bytes = shape_bytes(shape_output(instr_results(instr), output)), .birth = c->clock++};
     if (!symbol->bytes)
         return symbol;
     expect(c, is_legal(c, instr, place, symbol->bytes), instr, "writes where it may not");
@@ -110,7 +111,7 @@ static Symbol *write_output(Checker *c, const Instr *instr, int output)
 /* Expects the symbols to be intact at the places of `instr`. */
 static void expect_at(Checker *c, Symbol *const *symbols, const Instr *instr)
 {
-    for (int i = 0; i < shape_output_count(instr->shape); i++) {
+    for (int i = 0; i < shape_output_count(instr_results(instr)); i++) {
         expect_intact(c, symbols[i], instr);
         expect(c, is_at(symbols[i], instr->places[i]), instr, "is not where its array is");
     }
@@ -168,7 +169,7 @@ static void run_conditional(Checker *c, const Instr *conditional, bool repeats_l
 static bool is_overwritten_safely(const Checker *c, const Instr *instr, int operand, const int *sources)
 {
     const Symbol *symbol = held_by(c, instr->operands[operand])[0];
-    for (int k = 0; k < shape_output_count(instr->shape); k++)
+    for (int k = 0; k < shape_output_count(instr_results(instr)); k++)
         if (is_at(symbol, instr->places[k]) && held_by(c, instr)[k]->bytes == symbol->bytes)
             return sources[k] ? sources[k] == operand + 1
                               : instr->op == OP_FUSION && fusion_may_overwrite(instr, operand, k);
@@ -178,8 +179,8 @@ static bool is_overwritten_safely(const Checker *c, const Instr *instr, int oper
 static void run_launch(Checker *c, const Instr *instr)
 {
     Symbol **outputs = held_by(c, instr);
-    int repeated = op_is_start(instr->op) ? start_operand_outputs(instr) : 0;
-    int *sources = ARENA_ARRAY(&c->arena, int, shape_output_count(instr->shape)); /* an operand's number plus one */
+    int *sources =
+        ARENA_ARRAY(&c->arena, int, shape_output_count(instr_results(instr))); /* an operand's number plus one */
     for (int i = 0; i < instr->operand_count; i++)
         expect_intact(c, held_by(c, instr->operands[i])[0], instr);
     for (int64_t i = 0; i < instr->attributes->in_place.rows; i++) {
@@ -187,8 +188,8 @@ static void run_launch(Checker *c, const Instr *instr)
         sources[pair[0]] = (int)pair[1] + 1;
         expect(c, is_at(held_by(c, instr->operands[pair[1]])[0], instr->places[pair[0]]), instr, "is not in place");
     }
-    for (int i = 0; i < shape_output_count(instr->shape); i++)
-        outputs[i] = i < repeated ? held_by(c, instr->operands[i])[0] : write_output(c, instr, i);
+    for (int i = 0; i < shape_output_count(instr_results(instr)); i++)
+        outputs[i] = write_output(c, instr, i);
     expect_at(c, outputs, instr);
     for (int i = 0; i < instr->operand_count; i++)
         if (held_by(c, instr->operands[i])[0]->destroyer)
@@ -202,7 +203,7 @@ static void run_done(Checker *c, const Instr *done)
         expect_intact(c, held_by(c, start->operands[i])[0], done);
     expect_at(c, held_by(c, start), start);
     for (int i = 0; i < shape_output_count(done->shape); i++)
-        held_by(c, done)[i] = held_by(c, start)[start_operand_outputs(start) + i];
+        held_by(c, done)[i] = held_by(c, start)[i];
 }
 
 static void run_instr(Checker *c, const Instr *instr, Symbol **arguments, bool repeats_loops)
@@ -219,11 +220,11 @@ static void run_instr(Checker *c, const Instr *instr, Symbol **arguments, bool r
         run_while(c, instr, repeats_loops);
     else if (instr->op == OP_CONDITIONAL)
         run_conditional(c, instr, repeats_loops);
-    else if (op_is_done(instr->op))
+    else if (instr_is_done(instr))
         run_done(c, instr);
     else if (instr->op != OP_PARAMETER)
         run_launch(c, instr);
-    for (int i = 0; i < shape_output_count(instr->shape); i++)
+    for (int i = 0; i < shape_output_count(instr_results(instr)); i++)
         expect(c, is_at(outputs[i], instr->places[i]), instr, "is not where its array is");
 }
 
@@ -232,7 +233,8 @@ static void run_computation(Checker *c, const Computation *computation, Symbol *
     if (!c->held[computation->id]) {
         c->held[computation->id] = ARENA_ARRAY(&c->arena, Symbol **, computation->id_limit);
         FOR_EACH_INSTR(instr, computation)
-            c->held[computation->id][instr->id] = ARENA_ARRAY(&c->arena, Symbol *, shape_output_count(instr->shape));
+            c->held[computation->id][instr->id] =
+                ARENA_ARRAY(&c->arena, Symbol *, shape_output_count(instr_results(instr)));
     }
     for (int i = 0; i < computation->parameters.count && !arguments; i++) {
         const Instr *parameter = computation->parameters.at[i];

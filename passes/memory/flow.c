@@ -4,21 +4,6 @@
 
 static void analyze_computation(Flow *flow, const Computation *computation);
 
-bool op_is_start(Op op)
-{
-    return op == OP_ALL_GATHER_START || op == OP_ALL_REDUCE_START || op == OP_COLLECTIVE_PERMUTE_START;
-}
-
-bool op_is_done(Op op)
-{
-    return op == OP_ALL_GATHER_DONE || op == OP_ALL_REDUCE_DONE || op == OP_COLLECTIVE_PERMUTE_DONE;
-}
-
-int start_operand_outputs(const Instr *start)
-{
-    return start->op == OP_ALL_REDUCE_START ? 0 : start->operand_count;
-}
-
 static Value **outputs_of(const Flow *flow, const Instr *instr)
 {
     return flow_effects(flow, instr)->outputs;
@@ -28,7 +13,7 @@ static Value *make_value(Flow *flow, Instr *instr, int output)
 {
     Value *value = ARENA_NEW(flow->arena, Value);
     *value = (Value){.id = flow->values.count, .instr = instr, .output = output, .origin = value};
-    value->bytes = shape_bytes(shape_output(instr->shape, output));
+    value->bytes = shape_bytes(shape_output(instr_results(instr), output));
     value->is_writable = instr->op != OP_CONSTANT;
     VEC_PUSH(flow->arena, &flow->values, value);
     return outputs_of(flow, instr)[output] = value;
@@ -55,7 +40,7 @@ static void open_computation(Flow *flow, const Computation *computation)
 {
     Effects *effects = flow->effects[computation->id] = ARENA_ARRAY(flow->arena, Effects, computation->id_limit);
     FOR_EACH_INSTR(instr, computation)
-        effects[instr->id].outputs = ARENA_ARRAY(flow->arena, Value *, shape_output_count(instr->shape));
+        effects[instr->id].outputs = ARENA_ARRAY(flow->arena, Value *, shape_output_count(instr_results(instr)));
 }
 
 /* Analyzes a condition or a body, and returns the values of its state. */
@@ -190,8 +175,8 @@ static void analyze_done(Flow *flow, const Instr *done)
 {
     const Instr *start = done->operands[0];
     for (int i = 0; i < shape_output_count(done->shape); i++)
-        outputs_of(flow, done)[i] = outputs_of(flow, start)[start_operand_outputs(start) + i];
-    for (int i = -start->operand_count; i < shape_output_count(start->shape); i++) {
+        outputs_of(flow, done)[i] = outputs_of(flow, start)[i];
+    for (int i = -start->operand_count; i < shape_output_count(instr_results(start)); i++) {
         Value *value = i < 0 ? outputs_of(flow, start->operands[-i - 1])[0] : outputs_of(flow, start)[i];
         value->is_sent = true;
         add_read(flow, done, (Read){.value = value});
@@ -201,9 +186,8 @@ static void analyze_done(Flow *flow, const Instr *done)
 static void analyze_launch(Flow *flow, Instr *instr)
 {
     Value **outputs = outputs_of(flow, instr), **heirs = ARENA_ARRAY(flow->arena, Value *, instr->operand_count);
-    int repeated = op_is_start(instr->op) ? start_operand_outputs(instr) : 0;
-    for (int i = 0; i < shape_output_count(instr->shape); i++)
-        outputs[i] = i < repeated ? outputs_of(flow, instr->operands[i])[0] : make_value(flow, instr, i);
+    for (int i = 0; i < shape_output_count(instr_results(instr)); i++)
+        outputs[i] = make_value(flow, instr, i);
     const Table *pairs = &instr->attributes->in_place;
     for (int64_t i = 0; i < pairs->rows; i++) {
         int64_t operand = pairs->at[2 * i + 1];
@@ -228,7 +212,7 @@ static void analyze_instr(Flow *flow, Instr *instr)
     case OP_WHILE: analyze_while(flow, instr); break;
     case OP_CONDITIONAL: analyze_conditional(flow, instr); break;
     default:
-        if (op_is_done(instr->op))
+        if (instr_is_done(instr))
             analyze_done(flow, instr);
         else
             analyze_launch(flow, instr);

@@ -5,7 +5,7 @@
 #ifndef HLOC_PASSES_MEMORY_FLOW_H
 #define HLOC_PASSES_MEMORY_FLOW_H
 
-#include "ir/ir.h"
+#include "ir/collective.h"
 
 typedef struct Value Value;
 
@@ -58,11 +58,6 @@ Flow flow_analyze(const Module *module, Arena *arena);
 void flow_settle_branches(Flow *flow, const Instr *conditional);
 /* Whether an output may be written over a value that the instruction is the last to read. */
 bool flow_may_overwrite(const Flow *flow, const Value *output, const Value *value);
-
-bool op_is_start(Op op);
-bool op_is_done(Op op);
-/* How many of a -start's outputs are its operands again. Its results follow them. */
-int start_operand_outputs(const Instr *start);
 
 static inline Effects *flow_effects(const Flow *flow, const Instr *instr)
 {

@@ -141,7 +141,7 @@ static void protect(Inserter *in, const Instr *instr, int time)
     for (int i = 0; i < effects->reads.count; i++)
         if (!effects->reads.at[i].heir)
             take_read(in, &effects->reads.at[i])->chain->end = time;
-    for (int i = 0; i < shape_output_count(instr->shape); i++)
+    for (int i = 0; i < shape_output_count(instr_results(instr)); i++)
         if (flow_made(&in->flow, instr, i))
             define(in, effects->outputs[i], instr->op == OP_PARAMETER ? 0 : time);
 }

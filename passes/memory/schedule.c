@@ -39,7 +39,9 @@ typedef VEC(Watch *) Watches;
 struct Node {
     Instr *instr;
     int ranks[RANK_COUNT];
-    Node *follower;          /* the next instruction with a side effect or a collective */
+    /* The next instruction with a side effect or a collective. For an all-gather's done, the one after the next. */
+    Node *follower;
+    int turn;                /* of the first collective that needs it, or that it ends; from 1, and 0 for none */
     Watches values, buffers; /* what it reads */
     int64_t inner_bytes;     /* the peak of what it calls, and its unused outputs */
     int64_t output_bytes;
@@ -67,8 +69,8 @@ typedef struct {
     Heap ready;
 } Scheduler;
 
-/* Of the instructions that are ready, those of the earliest kind go first. This is what puts independent work between a
- * collective's start and its end. */
+/* Of the instructions that are ready, those of the earliest kind go first. A start, and all that it needs, goes as
+ * early as it can and a done as late, which puts independent work between them. */
 typedef enum { URGENCY_FREE, URGENCY_START, URGENCY_NORMAL, URGENCY_DONE, URGENCY_HELD } Urgency;
 
 static Urgency urgency(const Node *node)
@@ -78,7 +80,7 @@ static Urgency urgency(const Node *node)
         return URGENCY_FREE;
     if (node->bytes_at_stake)
         return URGENCY_HELD;
-    return op_is_start(op) ? URGENCY_START : op_is_done(op) ? URGENCY_DONE : URGENCY_NORMAL;
+    return instr_is_done(node->instr) ? URGENCY_DONE : node->turn ? URGENCY_START : URGENCY_NORMAL;
 }
 
 /* A node is offered again whenever its claim improves, and its stale entries are skipped. */
@@ -89,7 +91,8 @@ static void offer(Scheduler *s, Node *node)
     Urgency kind = urgency(node);
     int64_t cost = s->strategy.greed == GREED_FULL ? node->growth : s->strategy.greed && node->growth > 0;
     cost = kind == URGENCY_FREE ? 0 : kind == URGENCY_HELD ? node->bytes_at_stake : cost;
-    heap_push(s->flow.arena, &s->ready, (HeapEntry){{kind, cost, node->ranks[s->strategy.rank]}, node});
+    int64_t place = ((int64_t)kind << 32) + (kind == URGENCY_START || kind == URGENCY_DONE ? node->turn : 0);
+    heap_push(s->flow.arena, &s->ready, (HeapEntry){{place, cost, node->ranks[s->strategy.rank]}, node});
 }
 
 static void credit_last_reader(Scheduler *s, const Watch *buffer)
@@ -194,7 +197,7 @@ static void watch_overwrite(Scheduler *s, const Value *victim, const Instr *inst
 static void find_overwriters(Scheduler *s, const Computation *computation)
 {
     FOR_EACH_INSTR(instr, computation)
-        for (int i = 0; i < shape_output_count(instr->shape); i++) {
+        for (int i = 0; i < shape_output_count(instr_results(instr)); i++) {
             const Value *value = flow_made(&s->flow, instr, i);
             if (value && value->source && value->source->is_writable)
                 watch_overwrite(s, value->source, instr);
@@ -229,7 +232,7 @@ static void describe(Scheduler *s, Node *node)
         if (buffer->bytes)
             watch_read(s, buffer, node, &node->buffers);
     }
-    for (int i = 0; i < shape_output_count(instr->shape) && instr->op != OP_PARAMETER; i++) {
+    for (int i = 0; i < shape_output_count(instr_results(instr)) && instr->op != OP_PARAMETER; i++) {
         const Value *value = flow_made(&s->flow, instr, i);
         if (value && value->origin == value && value->is_writable && !s->is_returned[value->id])
             s->buffers[value->id].bytes = value->bytes;
@@ -240,7 +243,7 @@ static void describe(Scheduler *s, Node *node)
 
 static void weigh_outputs(Scheduler *s, Node *node)
 {
-    for (int i = 0; i < shape_output_count(node->instr->shape); i++) {
+    for (int i = 0; i < shape_output_count(instr_results(node->instr)); i++) {
         const Value *value = flow_made(&s->flow, node->instr, i);
         const Watch *buffer = value ? &s->buffers[value->id] : NULL;
         if (buffer)
@@ -253,7 +256,32 @@ static bool keeps_its_turn(const Scheduler *s, const Instr *instr)
     for (int i = 0; i < instr->called_count; i++)
         if (s->is_ordered[instr->called[i]->id])
             return true;
-    return op_has(instr->op, OP_COLLECTIVE) ? !op_is_done(instr->op) : instr_has_side_effect(instr);
+    return !instr_is_done(instr) &&
+           (instr_is_start(instr) || op_has(instr->op, OP_COLLECTIVE) || instr_has_side_effect(instr));
+}
+
+/* All-gathers often need nothing but arguments. At most two are in flight, or all their results would be alive. */
+static void give_turns(Scheduler *s, const Computation *computation)
+{
+    Node *gathers[2] = {NULL, NULL}; /* their dones */
+    int turn = 0;
+    FOR_EACH_INSTR(instr, computation) {
+        if (!instr_is_start(instr))
+            continue;
+        Node *start = &s->nodes[instr->id], *done = &s->nodes[instr->first_use->user->id];
+        start->turn = done->turn = ++turn;
+        if (instr->op != OP_ALL_GATHER_START)
+            continue;
+        if (gathers[0])
+            gathers[0]->follower = start;
+        gathers[0] = gathers[1];
+        gathers[1] = done;
+    }
+    FOR_EACH_INSTR_REVERSE(instr, computation)
+        for (int i = 0; (turn = s->nodes[instr->id].turn) && i < instr->operand_count; i++) {
+            Node *operand = &s->nodes[instr->operands[i]->id];
+            operand->turn = operand->turn && operand->turn < turn ? operand->turn : turn;
+        }
 }
 
 static void build_graph(Scheduler *s, Computation *computation)
@@ -274,6 +302,7 @@ static void build_graph(Scheduler *s, Computation *computation)
             last_ordered->follower = node;
         last_ordered = node;
     }
+    give_turns(s, computation);
     s->is_ordered[computation->id] = last_ordered != NULL;
     /* With the root first, sorting is a depth-first walk from it. */
     instr_move(computation->root, computation->first);

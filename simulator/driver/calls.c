@@ -89,8 +89,13 @@ void object_destroy(Object *object)
 
 CUresult object_check(const void *handle, ObjectKind kind)
 {
-    static const char *const names[] = {"stream",        "event", "module", "function", [OBJECT_GRAPH] = "graph",
-                                        "graph instance"};
+    static const char *const names[] = {"stream",
+                                        "event",
+                                        "module",
+                                        "function",
+                                        [OBJECT_GRAPH] = "graph",
+                                        "graph instance",
+                                        [OBJECT_COMMUNICATOR] = "communicator"};
     if (tfind(handle, &driver->handles, compare_addresses) && ((const Object *)handle)->kind == kind)
         return CUDA_SUCCESS;
     return call_fail(CUDA_ERROR_INVALID_HANDLE, "the handle is not that of a live %s", names[kind]);

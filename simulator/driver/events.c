@@ -169,20 +169,32 @@ static CUresult check_not_captured(const Event *event)
     return event->capture ? call_fail(CUDA_ERROR_CAPTURED_EVENT, cause) : CUDA_SUCCESS;
 }
 
-CUresult simulated_event_synchronize(CUevent handle)
+static CUresult settle(Event *event, bool block)
 {
-    ENTER(NEED_NO_CAPTURE);
-    Event *event = (Event *)handle;
     TRY(check_not_captured(event));
     Marker *marker = event->marker;
     if (marker) {
         Clock clock = event->clock;
         marker->operation.references++;
-        work_until(NULL, &marker->reached, true);
+        bool reached = work_until(NULL, &marker->reached, block);
         operation_release(&marker->operation);
+        if (!reached)
+            return CUDA_ERROR_NOT_READY;
         host_observe(&clock);
     }
     return call_report(&event->object.context->fault);
+}
+
+CUresult simulated_event_synchronize(CUevent handle)
+{
+    ENTER(NEED_NO_CAPTURE);
+    return settle((Event *)handle, true);
+}
+
+CUresult simulated_event_query(CUevent handle)
+{
+    ENTER(NEED_NO_CAPTURE);
+    return settle((Event *)handle, false);
 }
 
 CUresult simulated_event_elapsed(float *milliseconds, CUevent start, CUevent end)

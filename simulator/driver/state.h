@@ -10,9 +10,10 @@
 #include <sys/queue.h>
 
 #include "simulator/memory.h"
+#include "simulator/simulator.h"
 #include "support/vec.h"
 
-enum { MAX_DEVICES = 64, MAX_STREAMS = 512 };
+enum { MAX_DEVICES = SIMULATOR_MAX_DEVICES, MAX_STREAMS = 4 * MAX_DEVICES };
 
 typedef struct Context Context;
 typedef struct Stream Stream;
@@ -28,6 +29,7 @@ typedef enum {
     OBJECT_GRAPH,
     OBJECT_GRAPH_INSTANCE,
     OBJECT_FFT_PLAN,
+    OBJECT_COMMUNICATOR,
 } ObjectKind;
 
 /* The first member of whatever a handle points to. What is left when its context is released goes with it. */
@@ -50,6 +52,7 @@ struct Context {
 typedef struct {
     Fault fault;
     Counters counters;
+    bool has_advanced; /* though it has not finished, so others may now go on */
 } Outcome;
 
 /* A piece of work for a stream, as the first member of a larger struct. Graphs share it, so it may run many times. */

@@ -52,7 +52,7 @@ void entries_clear(Entries *entries)
 }
 
 /* Tries the operation at the head of a stream. After a fault, work that touches memory is skipped. */
-static bool run_next(Stream *stream)
+static bool run_next(Stream *stream, int *idle)
 {
     Context *context = stream->object.context;
     Entry *entry = TAILQ_FIRST(&stream->queue);
@@ -66,6 +66,7 @@ static bool run_next(Stream *stream)
     counters_add(&context->counters, &outcome.counters);
     if (outcome.fault.status && !context->fault.status)
         context->fault = outcome.fault;
+    *idle = outcome.has_advanced ? 0 : *idle;
     if (finished) {
         entries_drop(&stream->queue, entry->tick);
         stream->queued--;
@@ -81,7 +82,7 @@ bool work_until(const Stream *stream, const _Atomic bool *flag, bool block)
     for (int number = stream ? stream->number : 0, idle = 0; stream ? stream->queued > 0 : !*flag;) {
         Stream *next = driver->streams[number];
         uint64_t finished = driver->finished;
-        bool ran = next && next->queued && !next->running && run_next(next);
+        bool ran = next && next->queued && !next->running && run_next(next, &idle);
         idle = driver->finished == finished ? idle : 0;
         if (ran)
             continue;

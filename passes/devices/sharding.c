@@ -1,0 +1,317 @@
+#include "passes/devices/sharding.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/collective.h"
+#include "support/cursor.h"
+
+static const struct {
+    const char *target;
+    EdgeKind kind;
+    const char *attribute; /* Shardy's */
+} edges[] = {
+    {"xla.sdy.GlobalToLocalShape", EDGE_ENTRY, "xla.sdy.in_shardings"},
+    {"xla.sdy.LocalToGlobalShape", EDGE_EXIT, "xla.sdy.out_shardings"},
+    {"SPMDFullToShardShape", EDGE_ENTRY, NULL},
+    {"SPMDShardToFullShape", EDGE_EXIT, NULL},
+};
+
+static int edge_row(const Instr *instr)
+{
+    for (int row = 0; instr->op == OP_CUSTOM_CALL && row < COUNT_OF(edges); row++)
+        if (strcmp(instr->attributes->target, edges[row].target) == 0)
+            return row;
+    return -1;
+}
+
+EdgeKind edge_kind(const Instr *instr)
+{
+    int row = edge_row(instr);
+    return row < 0 ? EDGE_NONE : edges[row].kind;
+}
+
+static bool is_sharded(const Annotation *annotations)
+{
+    const char *sharding = annotation_find(annotations, "sharding");
+    const char *attributes = annotation_find(annotations, "frontend_attributes");
+    return (sharding && strstr(sharding, "devices=")) || (attributes && strstr(attributes, "xla.sdy.meshes"));
+}
+
+bool module_mentions_devices(const Module *module)
+{
+    bool mentions = module->replica_count > 1 || module->partition_count > 1 || is_sharded(module->annotations);
+    Arena arena = {0};
+    ComputationList computations = module_computations(module, &arena);
+    for (int i = 0; i < computations.count && !mentions; i++)
+        FOR_EACH_INSTR(instr, computations.at[i])
+            mentions |= instr_knows_devices(instr) || edge_kind(instr) || is_sharded(instr->annotations);
+    arena_release(&arena);
+    return mentions;
+}
+
+/* Devices in a row-major grid. */
+typedef struct {
+    Dims sizes;
+    const char *names[MAX_RANK];
+    Integers devices;
+} Mesh;
+
+typedef struct {
+    Arena *arena;
+    const char *meshes, *manual_axes;
+    int64_t partitions; /* of the latest mesh */
+} Reader;
+
+static bool is_mesh_size(Dims sizes)
+{
+    for (int i = 0; i < sizes.count; i++)
+        if (sizes.at[i] < 1)
+            return false;
+    return shape_size_is_legal(TYPE_S8, sizes) && dims_product(sizes) <= MAX_DEVICES;
+}
+
+/* The offset of a strided array's element, given its number in row-major order. */
+static int64_t strided_offset(int64_t number, Dims sizes, Dims strides)
+{
+    int64_t offset = 0;
+    for (int i = sizes.count - 1; i >= 0; number /= sizes.at[i--])
+        offset += number % sizes.at[i] * strides.at[i];
+    return offset;
+}
+
+/* 0, 1, ... in a grid of these sizes, transposed. */
+static bool list_iota(Reader *reader, Mesh *mesh, Dims sizes, Dims permutation)
+{
+    if (!is_mesh_size(sizes) || !dims_equal(dims_sorted(permutation), dims_range(0, sizes.count)))
+        return false;
+    Dims strides = dims_select(dims_row_major_strides(sizes), permutation);
+    for (int64_t i = 0; i < dims_product(sizes); i++)
+        VEC_PUSH(reader->arena, &mesh->devices, strided_offset(i, dims_select(sizes, permutation), strides));
+    return true;
+}
+
+static bool read_devices(Reader *reader, Cursor *text, Mesh *mesh)
+{
+    do {
+        int64_t device;
+        if (!cursor_integer(text, &device))
+            return false;
+        VEC_PUSH(reader->arena, &mesh->devices, device);
+    } while (cursor_take(text, ","));
+    return true;
+}
+
+/* `axes` lists those that split the array, in the order of its dimensions. */
+static bool share_out(Reader *reader, const Mesh *mesh, Dims axes, Dims counts, Sharding *sharding)
+{
+    int count = mesh->devices.count;
+    if (!is_mesh_size(mesh->sizes) || dims_product(mesh->sizes) != count)
+        return false;
+    reader->partitions = count;
+    Dims order = dims_join(dims_complement(axes, mesh->sizes.count), axes);
+    Dims sizes = dims_select(mesh->sizes, order), strides = dims_select(dims_row_major_strides(mesh->sizes), order);
+    int64_t *pieces = ARENA_ARRAY(reader->arena, int64_t, count);
+    bool *seen = ARENA_ARRAY(reader->arena, bool, count);
+    for (int i = 0; i < count; i++) {
+        int64_t device = mesh->devices.at[strided_offset(i, sizes, strides)];
+        if (device < 0 || device >= count || seen[device])
+            return false;
+        seen[device] = true;
+        pieces[device] = i % dims_product(counts);
+        VEC_PUSH(reader->arena, &sharding->sets, device);
+    }
+    if (dims_product(counts) > 1)
+        sharding->split = (Split){counts, {pieces, count, count}};
+    return true;
+}
+
+/* `{replicated}`, `{devices=[2,1,2]0,2,1,3 last_tile_dim_replicate}` or `{devices=[2,2]<=[2,2]T(1,0)}`. Dimensions
+ * beyond the array's hold copies. */
+static bool read_tiles(Reader *reader, Cursor text, int rank, Sharding *sharding)
+{
+    Mesh mesh = {0};
+    Dims sizes, permutation;
+    if (!cursor_take(&text, "{"))
+        return false;
+    if (cursor_take(&text, "replicated") || cursor_take(&text, "manual"))
+        return true;
+    if (!cursor_take(&text, "devices=") || !cursor_dims(&text, "[]", &mesh.sizes) || mesh.sizes.count < rank)
+        return false;
+    if (cursor_take(&text, "<=")) {
+        if (!cursor_dims(&text, "[]", &sizes))
+            return false;
+        permutation = dims_range(0, sizes.count);
+        if ((cursor_take(&text, "T") && !cursor_dims(&text, "()", &permutation)) ||
+            !list_iota(reader, &mesh, sizes, permutation))
+            return false;
+    } else if (!read_devices(reader, &text, &mesh)) {
+        return false;
+    }
+    return !strstr(text.at, "unreduced") &&
+           share_out(reader, &mesh, dims_range(0, rank), dims_select(mesh.sizes, dims_range(0, rank)), sharding);
+}
+
+static const char *read_string(Reader *reader, Cursor *text)
+{
+    Writer string = {.arena = reader->arena};
+    return cursor_string(text, &string) ? writer_text(&string) : NULL;
+}
+
+/* Moves past the next `closer` that is outside strings and braces. */
+static bool skip_past(Reader *reader, Cursor *text, char closer)
+{
+    for (int depth = 0; cursor_peek(text);) {
+        char next = *text->at;
+        if (next == '"' && !read_string(reader, text))
+            return false;
+        text->at += next != '"';
+        if (next == closer && !depth)
+            return true;
+        depth += (next == '{') - (next == '}');
+    }
+    return false;
+}
+
+/* Finds `key=` among the entries of `{a=..., b=...}` and leaves the cursor at its value. */
+static bool find_entry(Reader *reader, Cursor *text, Cursor key)
+{
+    for (bool more = cursor_take(text, "{"); more; more = skip_past(reader, text, ',')) {
+        Cursor name = cursor_word(text, "_.$-");
+        if (cursor_length(name) == cursor_length(key) && memcmp(name.at, key.at, cursor_length(key)) == 0)
+            return cursor_take(text, "=");
+    }
+    return false;
+}
+
+/* A value that is not quoted runs on into the entries that follow. */
+static const char *frontend_attribute(Reader *reader, const Annotation *annotations, const char *name)
+{
+    const char *all = annotation_find(annotations, "frontend_attributes");
+    Cursor text = cursor_of(all ? all : "");
+    if (!find_entry(reader, &text, cursor_of(name)))
+        return "";
+    const char *value = cursor_peek(&text) == '"' ? read_string(reader, &text) : text.at;
+    return value ? value : "";
+}
+
+/* `mesh<["x"=2, "y"=2], device_ids=[3, 2, 1, 0]>` */
+static bool read_mesh(Reader *reader, Cursor *text, Mesh *mesh)
+{
+    cursor_take(text, "#sdy.");
+    if (!cursor_take(text, "mesh<") || !cursor_take(text, "["))
+        return false;
+    for (int64_t size; !cursor_take(text, "]"); dims_push(&mesh->sizes, size)) {
+        int axis = mesh->sizes.count;
+        if (axis == MAX_INPUT_RANK || (axis && !cursor_take(text, ",")) ||
+            !(mesh->names[axis] = read_string(reader, text)) || !cursor_take(text, "=") || !cursor_integer(text, &size))
+            return false;
+    }
+    bool listed = cursor_take(text, ",")
+                      ? cursor_take(text, "device_ids") && cursor_take(text, "=") && cursor_take(text, "[") &&
+                            read_devices(reader, text, mesh) && cursor_take(text, "]")
+                      : list_iota(reader, mesh, mesh->sizes, dims_range(0, mesh->sizes.count));
+    return listed && is_mesh_size(mesh->sizes) && cursor_take(text, ">");
+}
+
+static bool is_manual(Reader *reader, const char *axis)
+{
+    const char *brace = strchr(reader->manual_axes, '{');
+    Cursor text = cursor_of(brace ? brace + 1 : "");
+    for (const char *name; (name = read_string(reader, &text)); cursor_take(&text, ","))
+        if (strcmp(name, axis) == 0)
+            return true;
+    return false;
+}
+
+/* `{"x", "y":(1)2, ?}p0`. An axis that is not manual only says where a partitioner might put the work. */
+static bool read_dimension(Reader *reader, Cursor *text, const Mesh *mesh, Dims *axes, int64_t *count)
+{
+    if (!cursor_take(text, "{"))
+        return false;
+    for (*count = 1; !cursor_take(text, "}"); cursor_take(text, ",")) {
+        if (cursor_take(text, "?"))
+            continue;
+        const char *name = read_string(reader, text);
+        if (!name)
+            return false;
+        if (!is_manual(reader, name)) {
+            cursor_word(text, ":()");
+            continue;
+        }
+        int axis = 0;
+        while (axis < mesh->sizes.count && strcmp(mesh->names[axis], name) != 0)
+            axis++;
+        if (axis == mesh->sizes.count || dims_contain(*axes, axis))
+            return false;
+        dims_push(axes, axis);
+        *count *= mesh->sizes.at[axis];
+    }
+    cursor_word(text, "");
+    return true;
+}
+
+/* `<@mesh, [{"x"}, {}], replicated={"y"}>`. A sum that is still to be taken, `unreduced`, is not read. */
+static bool read_named_axes(Reader *reader, Cursor *text, int rank, Sharding *sharding)
+{
+    Mesh mesh = {0};
+    Dims axes = NO_DIMS, counts = dims_filled(rank, 1);
+    Cursor meshes = cursor_of(reader->meshes);
+    if (!cursor_take(text, "<"))
+        return false;
+    bool has_mesh = cursor_take(text, "@")
+                        ? find_entry(reader, &meshes, cursor_word(text, "_.$-")) && read_mesh(reader, &meshes, &mesh)
+                        : read_mesh(reader, text, &mesh);
+    if (!has_mesh || !cursor_take(text, ",") || !cursor_take(text, "["))
+        return false;
+    for (int i = 0; i < rank; i++)
+        if ((i && !cursor_take(text, ",")) || !read_dimension(reader, text, &mesh, &axes, &counts.at[i]))
+            return false;
+    if (!cursor_take(text, "]") ||
+        (cursor_take(text, ",") && !(cursor_take(text, "replicated") && cursor_take(text, "=") &&
+                                     cursor_take(text, "{") && skip_past(reader, text, '}'))))
+        return false;
+    return cursor_take(text, ">") && share_out(reader, &mesh, axes, counts, sharding);
+}
+
+static bool check_shapes(const Instr *edge, int position, const Split *split, Arena *arena, Diag *diag)
+{
+    const Shape *operand = edge->operands[position]->shape, *result = shape_output(edge->shape, position);
+    const Shape *whole = edge_kind(edge) == EDGE_ENTRY ? operand : result, *piece = whole == operand ? result : operand;
+    if (whole->type == piece->type && whole->dims.count == piece->dims.count &&
+        dims_equal(split_whole(split, piece->dims), whole->dims))
+        return true;
+    return diag_error(diag, edge->location, "the sharding cuts %s into [%s] pieces, which are not %s",
+                      shape_text(arena, whole), dims_text(arena, split->counts.count ? split->counts : DIMS(1)),
+                      shape_text(arena, piece));
+}
+
+bool edge_shardings(const Instr *edge, Arena *arena, Sharding *shardings, int64_t *partitions, Diag *diag)
+{
+    const char *attribute = edges[edge_row(edge)].attribute, *target = edge->attributes->target;
+    if (shape_output_count(edge->shape) != edge->operand_count)
+        return diag_error(diag, edge->location, "custom call '%s' must have a result for each operand", target);
+    Reader reader = {.arena = arena};
+    reader.meshes = frontend_attribute(&reader, edge->parent->module->annotations, "xla.sdy.meshes");
+    reader.manual_axes = frontend_attribute(&reader, edge->annotations, "xla.sdy.manual_axes");
+    Cursor list = cursor_of(attribute ? frontend_attribute(&reader, edge->annotations, attribute) : "");
+    for (int i = 0; i < edge->operand_count; i++) {
+        const Instr *whole = edge_kind(edge) == EDGE_ENTRY ? edge->operands[i] : edge;
+        const char *tiles = annotation_find(whole->annotations, "sharding");
+        int rank = instr_rank(edge->operands[i]);
+        if (!(attribute ? cursor_take(&list, i ? "," : "#sdy.sharding_per_value<[") &&
+                              read_named_axes(&reader, &list, rank, &shardings[i])
+                        : tiles && read_tiles(&reader, cursor_of(tiles), rank, &shardings[i])))
+            return diag_error(diag, edge->location,
+                              "cannot read the sharding of operand %d of '%s': it must split an array of rank %d over "
+                              "a mesh of the devices from 0 up, with no unreduced axes",
+                              i, target, rank);
+        if (!check_shapes(edge, i, &shardings[i].split, arena, diag))
+            return false;
+        if (*partitions && reader.partitions && *partitions != reader.partitions)
+            return diag_error(diag, edge->location, "this region is on %" PRId64 " devices, but the module on %" PRId64,
+                              reader.partitions, *partitions);
+        *partitions = reader.partitions ? reader.partitions : *partitions;
+    }
+    return true;
+}
