@@ -12,6 +12,7 @@ enum {
     /* Elements of a row that a thread holds in registers: the aim, and the most. */
     RESIDENT_ELEMENTS = 16,
     MOST_RESIDENT_ELEMENTS = 32,
+    MOST_RESIDENT_WORDS = 72,
     /* Beyond this a thread has too few registers to hold a row. */
     MOST_RESIDENT_THREADS = 512,
     /* A resident row is written out element by element, which takes time to compile. */
@@ -83,6 +84,17 @@ static int64_t threads_for(const Emitter *e, int64_t chunks, int64_t chunks_each
     return threads < WARP_SIZE ? power_of_two_above(threads) : round_up(threads, WARP_SIZE);
 }
 
+/* Whether the arrays that it reads, and one more, fit in a thread's registers along with addresses and the rest. */
+static bool fits_in_registers(const Emitter *e, const Row *r, int64_t elements)
+{
+    int64_t words = 1;
+    for (int i = 0; i < e->body->parameters.count; i++) {
+        const Instr *parameter = e->body->parameters.at[i];
+        words += shape_size(parameter->shape) >= dims_product(r->space) ? ceiling_divide(type_bytes(instr_type(parameter)), 4) : 0;
+    }
+    return elements <= MOST_RESIDENT_ELEMENTS && elements * words <= MOST_RESIDENT_WORDS * (r->threads > BLOCK_THREADS ? 1 : 2);
+}
+
 static void choose_geometry(const Emitter *e, Row *r, bool split)
 {
     int64_t rows = r->space.at[0], chunks = r->chunks;
@@ -94,7 +106,7 @@ static void choose_geometry(const Emitter *e, Row *r, bool split)
     r->splits = 1;
     r->threads = min_of(threads_for(e, chunks, each), MOST_RESIDENT_THREADS);
     int64_t elements = ceiling_divide(chunks, r->threads) * e->lanes;
-    r->resident = r->passes > 1 && elements <= MOST_RESIDENT_ELEMENTS && elements * code_size(e) <= MOST_UNROLLED_OPS;
+    r->resident = r->passes > 1 && fits_in_registers(e, r, elements) && elements * code_size(e) <= MOST_UNROLLED_OPS;
     r->turns = 1;
     if (r->columns.reductions.count) {
         r->resident = true;

@@ -43,7 +43,7 @@ bool rows_are_split(Extents extents)
 
 bool rows_carry_columns(Extents rows, int words)
 {
-    return rows.length <= LONGEST_WHOLE_ROW / 2 && rows.length * words <= LONGEST_WHOLE_ROW &&
+    return rows.length <= LONGEST_WHOLE_ROW / 2 && rows.length * words <= 2 * LONGEST_WHOLE_ROW &&
            rows.outer * rows.length >= LEAST_CARRIED_SIZE;
 }
 

@@ -33,7 +33,7 @@ Extents instr_extents(const Instr *instr);
  * reduction's result in the same kernel. */
 bool rows_are_split(Extents extents);
 
-/* Whether a row kernel should also accumulate a reduction over its rows, of `words` 32-bit words for each column. */
+/* Whether a row kernel should also accumulate a reduction over its rows, holding `words` registers for each column. */
 bool rows_carry_columns(Extents rows, int words);
 
 /* A transpose with size-1 dimensions dropped and neighbours that stay together merged. */

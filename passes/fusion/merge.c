@@ -45,11 +45,10 @@ static int64_t narrow_size(const Group *group)
     return group->shape == KERNEL_LOOP ? group->domain : shape_size(shape_output(group->hero->shape, 0));
 }
 
-static bool carries_columns(const Group *rows, const Group *columns)
+static bool crosses_rows(const Group *rows, const Group *columns)
 {
     Extents along = instr_extents(rows->hero), across = instr_extents(columns->hero);
-    return across.outer == 1 && across.length == along.outer && across.inner == along.length &&
-           rows_carry_columns(along, rows->column_words + columns->hero_words);
+    return across.outer == 1 && across.length == along.outer && across.inner == along.length;
 }
 
 /* Whether a loop joins a row kernel in its second launch, as a consumer of the sums of its columns. */
@@ -66,10 +65,7 @@ static bool follows_columns(const Merger *m, const Group *host, const Group *gue
 static bool shapes_fit(const Group *host, const Group *guest)
 {
     if (host->shape == KERNEL_ROW && guest->shape == KERNEL_COLUMN)
-        return carries_columns(host, guest);
-    if (guest->column_words &&
-        !rows_carry_columns(instr_extents(guest->hero), host->column_words + guest->column_words))
-        return false;
+        return crosses_rows(host, guest);
     if (guest->shape == KERNEL_LOOP)
         return guest->domain == host->domain || guest->domain == narrow_size(host);
     return guest->shape == host->shape && same_tiling(host->hero, guest->hero);
@@ -128,8 +124,12 @@ static int count_streams(Merger *m, const Group *host, const Group *guest)
 
 static bool is_within_limits(Merger *m, const Group *host, const Group *guest)
 {
+    int streams = count_streams(m, host, guest);
+    int carried = host->column_words + (host->shape == KERNEL_ROW && guest->shape == KERNEL_COLUMN ? guest->hero_words : guest->column_words);
+    if (carried && !rows_carry_columns(instr_extents(host->hero), carried + streams))
+        return false;
     return host->body.count + guest->body.count <= MOST_OPS && host->reads.count + guest->reads.count <= MOST_READS &&
-           host->hero_words + guest->hero_words <= MOST_HERO_WORDS && count_streams(m, host, guest) <= MOST_STREAMS;
+           host->hero_words + guest->hero_words <= MOST_HERO_WORDS && streams <= MOST_STREAMS;
 }
 
 static bool may_merge_now(const Merger *m, const Group *group)
