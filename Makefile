@@ -16,7 +16,7 @@ endif
 SETUP = DOWNLOADS='$(DOWNLOADS)' CC='$(CC)' scripts/setup.sh
 MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
 
-.PHONY: all run test unit-test lit-test regress test-tools lint format docs gpu-pack gpu-check clean
+.PHONY: all run test unit-test lit-test regress test-tools bench bench-check bench-tools lint format docs gpu-pack gpu-check clean
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
@@ -114,6 +114,15 @@ lit-test: all test-tools
 regress: all $(BUILD)/tests/bf16_normalization_test test-tools
 	@$(RUN_TESTS) --no-progress-bar --print-result-after=all --param=reports="$(REPORTS)" \
 		$(if $(JUNIT),--xunit-xml-output="$(JUNIT)") tests/regressions
+
+bench-tools:
+	@$(SETUP) bench
+
+bench: all bench-tools
+	@python3 bench/run.py --build='$(BUILD)' $(BENCH)
+
+bench-check: all bench-tools
+	@python3 bench/check.py --build='$(BUILD)' $(BENCH)
 
 gpu-pack: all $(UNIT_TESTS) test-tools
 	scripts/gpu_pack.sh $(BUILD) $(PROGRAMS) $(UNIT_TESTS)

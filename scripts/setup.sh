@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a make target lacks, saying what and why. It is quick and silent when nothing is missing.
 #   setup.sh build CUDA_MK    the compiler, libraries and CUDA; writes where CUDA is to CUDA_MK
-#   setup.sh test | lint
+#   setup.sh test | lint | bench
 set -euo pipefail
 
 scripts=$(dirname "$0")
@@ -55,7 +55,7 @@ need_python() {
     python3 "$scripts/has_requirements.py" "$requirements" 2>/dev/null && return
     need_venv
     say "installing the Python packages of $requirements, $purpose"
-    pip_install -r "$requirements" || fail "pip could not install $requirements, which needs Python 3.10 or later"
+    pip_install -r "$requirements" || fail "pip could not install $requirements, which may need a newer Python"
 }
 
 # shellcheck source=scripts/setup_cuda.sh
@@ -85,6 +85,15 @@ program ${CLANG_TIDY:-clang-tidy} clang-tidy to look for faults in C
 EOF
     need_python "$scripts/requirements-test.txt" "for their type annotations"
     need_python "$scripts/requirements-lint.txt" "to check the Python code"
+    ;;
+bench)
+    need_python "$scripts/requirements-bench.txt" "to export the benchmarks and to compare with JAX"
+    major=$(driver_cuda)
+    if nvidia-smi --list-gpus >/dev/null 2>&1 && ! has_module "jax_cuda${major}_plugin"; then
+        need_venv
+        say "installing JAX's plugin for CUDA $major, to time JAX on the GPU"
+        pip_install -r "$scripts/requirements-bench.txt" "jax[cuda$major]" || fail "pip could not install the plugin"
+    fi
     ;;
 *) fail "unknown step '$1'" ;;
 esac
