@@ -4,6 +4,7 @@
 #include "backend_cuda/device_library.h"
 #include "backend_cuda/planner.h"
 #include "ir/collective.h"
+#include "passes/loops.h"
 #include "support/integer.h"
 
 static const unsigned NEEDED_PROPERTIES = IR_CALLS_INLINED | IR_EXPANDED | IR_TUPLES_FLAT | IR_LAYOUTS_ASSIGNED |
@@ -66,13 +67,13 @@ void step_add_buffer(Planner *planner, Step *step, Buffer buffer)
     VEC_PUSH(&planner->plan->arena, &step->buffers, buffer);
 }
 
-static bool plan_computation(Planner *planner, Steps *steps, const Computation *computation);
+static bool plan_computation(Planner *planner, Steps *steps, const Computation *computation, const bool *live);
 
-static bool plan_bodies(Planner *planner, Step *step, Computation *const *computations, int count)
+static bool plan_bodies(Planner *planner, Step *step, Computation *const *computations, int count, const bool *live)
 {
     for (int i = 0; i < count; i++) {
         Steps body = {0};
-        if (!plan_computation(planner, &body, computations[i]))
+        if (!plan_computation(planner, &body, computations[i], live))
             return false;
         VEC_PUSH(&planner->plan->arena, &step->bodies, body);
     }
@@ -84,11 +85,11 @@ static bool plan_while(Planner *planner, Steps *steps, const Instr *loop)
     if (loop->attributes->is_counted) {
         Step *step = plan_step(planner, steps, STEP_REPEAT, loop);
         step->count = loop->attributes->trip_count;
-        return plan_bodies(planner, step, loop->called + 1, 1);
+        return plan_bodies(planner, step, loop->called + 1, 1, loop_liveness(loop, false, planner->arena).instrs);
     }
     Step *step = plan_step(planner, steps, STEP_WHILE, loop);
     step_add_buffer(planner, step, plan_buffer(planner, loop->called[0]->root, 0, ACCESS_READ));
-    return plan_bodies(planner, step, loop->called, 2);
+    return plan_bodies(planner, step, loop->called, 2, NULL);
 }
 
 static bool plan_conditional(Planner *planner, Steps *steps, const Instr *conditional)
@@ -96,7 +97,7 @@ static bool plan_conditional(Planner *planner, Steps *steps, const Instr *condit
     const Instr *selector = conditional->operands[0];
     Step *step = plan_step(planner, steps, instr_type(selector) == TYPE_PRED ? STEP_IF : STEP_SWITCH, conditional);
     step_add_buffer(planner, step, plan_buffer(planner, selector, 0, ACCESS_READ));
-    return plan_bodies(planner, step, conditional->called, conditional->called_count);
+    return plan_bodies(planner, step, conditional->called, conditional->called_count, NULL);
 }
 
 static bool plan_copy(Planner *planner, Steps *steps, const Instr *copy)
@@ -131,10 +132,11 @@ static bool plan_instr(Planner *planner, Steps *steps, const Instr *instr)
     }
 }
 
-static bool plan_computation(Planner *planner, Steps *steps, const Computation *computation)
+/* If `live` is given, only the instructions that it marks are launched. */
+static bool plan_computation(Planner *planner, Steps *steps, const Computation *computation, const bool *live)
 {
     FOR_EACH_INSTR(instr, computation)
-        if (!plan_instr(planner, steps, instr))
+        if ((!live || live[instr->id]) && !plan_instr(planner, steps, instr))
             return false;
     return true;
 }
@@ -174,7 +176,7 @@ bool backend_generate(const Module *module, const CompileOptions *options, Plan 
     plan->extra_devices = module->device_count - 1;
     plan->temp_bytes = module->temp_bytes;
     plan_signature(plan, module->entry);
-    bool planned = plan_computation(&planner, &plan->steps, module->entry);
+    bool planned = plan_computation(&planner, &plan->steps, module->entry, NULL);
     plan->constants = (Bytes){writer_text(&planner.constants), (int64_t)planner.constants.length};
 
     Writer program = {.arena = &plan->arena};

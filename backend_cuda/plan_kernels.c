@@ -106,6 +106,8 @@ bool plan_kernels(Planner *planner, Steps *steps, const Instr *fusion)
     e.overwrites_scalar = overwrites_scalar(planner, fusion);
     if (fusion->attributes->fusion_kind == FUSION_OUTPUT)
         emit_attention_kernel(&e);
+    else if (hero && hero->op == OP_WHILE)
+        emit_lanes_kernel(&e, hero);
     else
         emitters[hero ? instr_kernel_shape(hero) : KERNEL_LOOP](&e, hero);
     int last_writer = e.launches.count - 1 - e.launches.at[e.launches.count - 1].is_epilogue;

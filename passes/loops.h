@@ -29,4 +29,10 @@ static inline int loop_element_read(const Instr *value)
     return reads ? (int)value->attributes->index : -1;
 }
 
+/* Whether the body passes an element of the state through unchanged. */
+static inline bool loop_keeps_element(const Instr *loop, int64_t element)
+{
+    return loop_element_read(loop->called[1]->root->operands[element]) == element;
+}
+
 #endif

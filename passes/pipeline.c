@@ -31,12 +31,15 @@ const Pass pass_verify = {
     X(legalize_collectives) \
     X(simplify) \
     X(cudnn_calls) \
+    X(batch_scanned_dots) \
     X(lower) \
     X(simplify) \
     X(reduction_layout_normalization) \
     X(count_loops) \
     X(fuse_attention) \
     X(pad_dots) \
+    X(hoist_invariants) \
+    X(fuse_loops) \
     X(library_calls) \
     X(cufft_calls) \
     X(combine_collectives) \

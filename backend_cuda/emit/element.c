@@ -114,8 +114,7 @@ static Value emit_concatenate(Emitter *e, const Instr *instr, const Index *index
     return result;
 }
 
-/* For a dynamic slice or update: where position `index` of the window lies in the whole array. */
-static Index emit_dynamic_index(Emitter *e, const Instr *instr, const Index *index)
+Index emit_dynamic_index(Emitter *e, const Instr *instr, const Index *index)
 {
     Dims sizes = instr->operands[0]->shape->dims;
     const Instr *window = instr->op == OP_DYNAMIC_SLICE ? instr : instr->operands[1];

@@ -159,6 +159,8 @@ Value emit_element_in(Emitter *e, const Instr *instr, Dims space, const Index *i
 const Value **emit_known(Emitter *e, const Instr *instr, const Expr *offset, const Guard *guard);
 /* Computes and stores every output whose domain has as many elements as `space`. */
 void emit_outputs(Emitter *e, Dims space, const Index *index, const Guard *guard);
+/* For a dynamic slice or update: where position `index` of the window lies in the whole array. */
+Index emit_dynamic_index(Emitter *e, const Instr *instr, const Index *index);
 /* For a gather or scatter: one component of the index vector that goes with `index`. */
 Value emit_start(Emitter *e, const Instr *instr, const Index *index, const Guard *guard, int component);
 /* Applies a computation to scalars, and returns its results. */

@@ -17,6 +17,7 @@ void emit_scan_kernel(Emitter *e, const Instr *scan);
 void emit_dot_kernel(Emitter *e, const Instr *dot);
 /* For a FUSION_OUTPUT, which has no hero. */
 void emit_attention_kernel(Emitter *e);
+void emit_lanes_kernel(Emitter *e, const Instr *loop);
 
 /* A launch with a thread for each of `count` things, and this thread's number among them. Spare threads leave. */
 const Expr *emit_flat_grid(Emitter *e, int64_t count, Launch *launch);

@@ -188,6 +188,8 @@ const Instr *fusion_hero(const Instr *fusion)
     const Instr *hero = NULL;
     FOR_EACH_INSTR(instr, fusion->called[0]) {
         KernelShape shape = instr_kernel_shape(instr);
+        if (instr->op == OP_WHILE)
+            return instr;
         if (shape > KERNEL_UPDATE && (!hero || shape == KERNEL_ROW))
             hero = instr;
     }

@@ -128,11 +128,6 @@ static Instr *take_known_branch(Builder *b, Instr *conditional)
     return build_inline(b, conditional->called[branch], &conditional->operands[1 + branch]);
 }
 
-static bool is_invariant(const Instr *loop, int64_t element)
-{
-    return loop_element_read(loop->called[1]->root->operands[element]) == element;
-}
-
 /* Copies the constants, broadcast constants and iotas in `tuple` to where `callee` reads them. */
 static bool sink_constants(const Instr *caller, const Instr *tuple, const Computation *callee)
 {
@@ -141,7 +136,7 @@ static bool sink_constants(const Instr *caller, const Instr *tuple, const Comput
         Instr *read = use->user, *value = tuple->operands[read->attributes->index];
         const Instr *source = value->op == OP_BROADCAST ? value->operands[0] : value;
         if ((source->op != OP_CONSTANT && source->op != OP_IOTA) || !is_used(read) ||
-            (caller->op == OP_WHILE && !is_invariant(caller, read->attributes->index)))
+            (caller->op == OP_WHILE && !loop_keeps_element(caller, read->attributes->index)))
             continue;
         Builder b = builder_at(read);
         Instr *copy = build_clone(&b, source, NULL);
@@ -168,7 +163,7 @@ static Instr *bypass_invariants(Builder *b, Instr *loop)
     bool changes = false;
     FOR_EACH_USE(use, loop) {
         Instr *read = use->user;
-        if (is_used(read) && is_invariant(loop, read->attributes->index)) {
+        if (is_used(read) && loop_keeps_element(loop, read->attributes->index)) {
             instr_replace_uses(read, init->operands[read->attributes->index]);
             changes = true;
         }

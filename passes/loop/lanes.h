@@ -1,0 +1,59 @@
+/* A loop whose lanes never meet, as a program for one thread. The `fuse-loops` pass and the emitter both ask here.
+ *
+ * The condition, the body and any loops inside are copied into one computation, in which an invariant is the value
+ * that it was given and changing state is a variable. A value that depends on a lane's state is held in registers.
+ * Any other is computed wherever it is read, as in every kernel. */
+#ifndef HLOC_PASSES_LOOP_LANES_H
+#define HLOC_PASSES_LOOP_LANES_H
+
+#include "ir/index/index.h"
+
+/* Each may be an operand and an output, and older drivers take 512 pointers. */
+enum { MOST_LANE_LOOP_ELEMENTS = 250 };
+
+/* An array seen as [outer, lanes, inner], of which a thread has the `width` elements of its lane, its slots.
+ * With one lane, every thread has the whole array. A width of 0 is no share at all. */
+typedef struct {
+    int64_t lanes, inner, width;
+} Share;
+
+/* An element of a loop's state that changes. */
+typedef struct {
+    int element;
+    Instr *variable, *first, *next;
+    /* The loop only writes slices of it, which go straight to memory: `next` is the update of the variable. */
+    bool is_stacked;
+    Share share; /* of the variable, or of a stacked one's slices */
+} LaneState;
+
+typedef struct {
+    const Attributes *attributes;
+    VEC(LaneState) states;
+    Instr *condition; /* NULL if it is counted */
+} LaneLoop;
+
+typedef enum { LANE_COMPUTE, LANE_ENTER, LANE_TEST, LANE_REPEAT } LaneAction;
+
+typedef struct {
+    LaneAction action;
+    Instr *instr;   /* LANE_COMPUTE */
+    LaneLoop *loop; /* the others */
+} LaneStep;
+
+typedef struct {
+    Module *module; /* owns the rest */
+    Computation *flat;
+    VEC(LaneStep) steps; /* the last repeats the outermost loop */
+    int loop_count;
+    int64_t lanes, statements;
+    Share *shares; /* by id, of the values that are held */
+} LaneProgram;
+
+/* `body` is a fusion's, around one loop. The caller destroys the program's module, whatever the outcome. */
+bool lanes_analyze(const Computation *body, LaneProgram *program);
+/* Whether the body only writes slices into this element of the state, and nothing in the loop reads it. */
+bool loop_stacks_element(const Instr *loop, int element);
+/* Where a slot is. */
+Index share_index(Algebra *algebra, Share share, const Expr *lane, int64_t slot, const Instr *instr);
+
+#endif
