@@ -81,8 +81,8 @@ static int64_t intern_kernel(Planner *planner, Arena *arena, const Launch *launc
                          .threads = launch->threads,
                          .dynamic_shared_bytes = launch->dynamic_shared_bytes};
         VEC_PUSH(&plan->arena, &plan->kernels, kernel);
-        writer_format(&planner->kernels, "\nextern \"C\" __global__ void __launch_bounds__(%" PRId64 ") %s%s",
-                      launch->threads, kernel.name, text);
+        writer_format(&planner->kernels, "\nextern \"C\" __global__ void __launch_bounds__(%" PRId64 "%s) %s%s",
+                      launch->threads, launch->hoards_registers ? ", 1" : "", kernel.name, text);
     }
     return *(int *)*number;
 }

@@ -79,8 +79,9 @@ DEVICE f32 power_of_two(f32 x)
 // One thread's share of a block of four warps, each with its own queries. Shared memory holds the queries, and two
 // stages of keys and values so that one loads while the other is used. Rows there are an odd multiple of 16 bytes
 // apart, which spreads every access over the banks. Four neighbouring threads share each of their OWN rows.
-template <class T, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
-    static constexpr int OWN = ROWS / 32, KEY_PITCH = DEPTH * sizeof(T) + 16, VALUE_PITCH = WIDTH * sizeof(T) + 16;
+// Queries and keys are of type T, and values of type V.
+template <class T, class V, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
+    static constexpr int OWN = ROWS / 32, KEY_PITCH = DEPTH * sizeof(T) + 16, VALUE_PITCH = WIDTH * sizeof(V) + 16;
     static constexpr f32 LOG2_E = 1.44269504f, LARGE_PEAK = 1024;
     f32 scores[OWN][KEYS / 4], sums[OWN][WIDTH / 4], peaks[OWN], totals[OWN];
 
@@ -92,9 +93,9 @@ template <class T, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
     {
         return reinterpret_cast<T *>(dynamic_shared + ROWS * KEY_PITCH + step % 2 * KEYS * (KEY_PITCH + VALUE_PITCH));
     }
-    static DEVICE T *values(u32 step)
+    static DEVICE V *values(u32 step)
     {
-        return keys(step) + KEYS * KEY_PITCH / sizeof(T);
+        return reinterpret_cast<V *>(keys(step)) + KEYS * KEY_PITCH / sizeof(V);
     }
 
     DEVICE Attention(f32 least_peak) : sums{}, totals{}
@@ -115,7 +116,7 @@ template <class T, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
             UNROLLED for (int i = 0; i < KEYS / 4; i += 4)
             {
                 load_fragment<T>(b, key + 4 * i * KEY_PITCH + offset);
-                multiply_both(scores, i, a, b);
+                multiply_both<T>(scores, i, a, b);
             }
         }
     }
@@ -154,7 +155,7 @@ template <class T, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
 
     DEVICE void multiply_values(u32 step)
     {
-        constexpr int SPAN = 8 / sizeof(T); // the weights of one row that a thread gives to one product
+        constexpr int SPAN = 8 / sizeof(V); // the weights of one row that a thread gives to one product
         u32 lane = threadIdx.x % 32, value = shared_address(values(step)) + lane % 16 * VALUE_PITCH + lane / 16 * 16;
         UNROLLED for (int i = 0; i < KEYS / 4; i += SPAN)
         {
@@ -162,16 +163,16 @@ template <class T, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
             UNROLLED for (int n = 0; n < 2 * OWN; n++)
             {
                 const f32 *weights = scores[n / 4 * 2 + n % 2] + i + n / 2 % 2 * SPAN / 2;
-                a[n / 4][n % 4] = is_same<T, f32> ? to_tf32(*weights) : pack_pair<T>(weights);
+                a[n / 4][n % 4] = is_same<V, f32> ? to_tf32(*weights) : pack_pair<V>(weights);
             }
             UNROLLED for (int j = 0; j < WIDTH / 4; j += 4)
             {
-                if constexpr (is_same<T, f32>)
+                if constexpr (is_same<V, f32>)
                     UNROLLED for (int n = 0; n < 4; n++) b[n] = to_tf32(values(
                         step)[(4 * i + lane % 4 * 2 + n % 2) * (VALUE_PITCH / 4) + 4 * j + n / 2 * 8 + lane / 4]);
                 else
                     LOAD_MATRICES(".trans", b, value + 4 * i * VALUE_PITCH + 8 * j);
-                multiply_both(sums, j, a, b);
+                multiply_both<V>(sums, j, a, b);
             }
         }
     }
@@ -182,7 +183,7 @@ template <class T, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
         bool below = false;
         UNROLLED for (int r = 0; r < OWN; r++) below |=
             peaks[r] < limit && (threadIdx.x / 32 * OWN + r) * 8 + threadIdx.x % 32 / 4 < rows;
-        return __syncthreads_or(below);
+        return __any_sync(WHOLE_WARP, __syncthreads_or(below)); // tells ptxas that warps stay together
     }
 
     // Divides. Neighbours then trade, so that a thread has four adjacent columns of every 16 and stores fill sectors.
@@ -205,12 +206,13 @@ template <class T, int ROWS, int KEYS, int DEPTH, int WIDTH> struct Attention {
     }
 
     // Adds the products of all the warp's rows with 16 columns.
-    template <int N> static DEVICE void multiply_both(f32 (&c)[OWN][N], int i, const u32 (&a)[OWN / 2][4], const u32 *b)
+    template <class Factor, int N>
+    static DEVICE void multiply_both(f32 (&c)[OWN][N], int i, const u32 (&a)[OWN / 2][4], const u32 *b)
     {
         UNROLLED for (int r = 0; r < OWN; r += 2)
         {
-            multiply_add<T>(c[r] + i, c[r + 1] + i, a[r / 2], b[0], b[1]);
-            multiply_add<T>(c[r] + i + 2, c[r + 1] + i + 2, a[r / 2], b[2], b[3]);
+            multiply_add<Factor>(c[r] + i, c[r + 1] + i, a[r / 2], b[0], b[1]);
+            multiply_add<Factor>(c[r] + i + 2, c[r + 1] + i + 2, a[r / 2], b[2], b[3]);
         }
     }
 };

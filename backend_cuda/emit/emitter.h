@@ -48,6 +48,7 @@ typedef struct {
     int64_t counters;        /* `u32 *counters`: zero before and after */
     int64_t step;            /* `const u32 *step` points to this if it is positive, so that launches can share code */
     bool is_epilogue;        /* the launch before it wrote most of the outputs */
+    bool hoards_registers;   /* ptxas is not to spill so that more blocks fit */
 } Launch;
 
 typedef struct {

@@ -20,7 +20,6 @@ typedef struct {
     Emitter *e;
     Attention a;
     Tiling tiling;
-    ElementType type;
     const Expr *thread, *batch, *first_row;
     int64_t key_tiles;
     bool has_masks, examines_tiles;
@@ -30,7 +29,7 @@ typedef struct {
 static void place_block(Kernel *k)
 {
     Algebra *algebra = &k->e->algebra;
-    int64_t bytes = k->a.keys * (k->a.depth + k->a.width) * type_bytes(k->type);
+    int64_t bytes = k->a.keys * (k->a.depth + k->a.width) * type_bytes(attention_type(&k->a, ROLE_VALUES));
     int64_t group = min_of(k->a.batch, max_of(CACHED_BYTES / bytes, 1)), row_tiles = k->tiling.blocks / k->a.batch;
     while (k->a.batch % group)
         group--;
@@ -74,8 +73,9 @@ static int copied_lanes(Kernel *k, Role role)
     Position at = attention_variables(&k->e->algebra, &k->a, role);
     Element x = stored_element(k, role, at);
     int64_t alignment = x.instr->op == OP_PARAMETER ? feature_alignment(&k->e->algebra, x, at.feature) : 0;
-    int lanes = alignment ? lanes_dividing(VECTOR_BYTES / type_bytes(k->type), alignment) : 0;
-    return lanes * type_bytes(k->type) >= 4 ? lanes : 0;
+    int bytes = type_bytes(attention_type(&k->a, role));
+    int lanes = alignment ? lanes_dividing(VECTOR_BYTES / bytes, alignment) : 0;
+    return lanes * bytes >= 4 ? lanes : 0;
 }
 
 /* Loads a tile into shared memory, with zeros past the ends. Neighbouring threads cover the banks once. */
@@ -83,9 +83,10 @@ static void emit_fill(Kernel *k, Role role, const char *tile)
 {
     Emitter *e = k->e;
     Algebra *algebra = &e->algebra;
+    ElementType type = attention_type(&k->a, role);
     bool is_query = role == ROLE_QUERIES;
     int64_t features = role == ROLE_VALUES ? k->a.width : k->a.depth;
-    int64_t padded = role == ROLE_VALUES ? k->tiling.width : k->tiling.depth, bytes = type_bytes(k->type);
+    int64_t padded = role == ROLE_VALUES ? k->tiling.width : k->tiling.depth, bytes = type_bytes(type);
     int copied = copied_lanes(k, role), lanes = copied ? copied : lanes_dividing(VECTOR_BYTES / (int)bytes, features);
     int64_t across = min_of(WARP_SIZE, BANK_ROW_BYTES / (lanes * bytes)), down = ATTENTION_THREADS / across;
     int64_t pieces = ceiling_divide(padded, across * lanes);
@@ -111,7 +112,7 @@ static void emit_fill(Kernel *k, Role role, const char *tile)
         emit_statement(e, false, guarded(e, in_tile, copy));
     } else {
         Value value = emit_element(e, x.instr, &x.index, in_array);
-        Value zero = {.text = emit_text(e, "%s{}", type_name(k->type)), .type = k->type};
+        Value zero = {.text = emit_text(e, "%s{}", type_name(type)), .type = type};
         emit_store(e, tile, offset, in_tile, in_array ? emit_select(e, in_array->condition, value, zero) : value);
     }
     emit_close(e, "");
@@ -187,9 +188,10 @@ static void emit_examine_tiles(Kernel *k)
     Position at = {k->batch, expr_add(&e->algebra, k->first_row, row), key_at(k, key), NULL};
     emit_line(e, "KeyTiles<%" PRId64 "> tiles;", k->key_tiles);
     emit_line(e, "#pragma unroll 1");
-    emit_open(e, emit_text(e, "for (u32 tile = threadIdx.x %% 32; tile < %" PRId64 "; tile += 32)", k->key_tiles));
+    emit_open(e, emit_text(e, "for (u32 first = 0; first < %" PRId64 "; first += 32)", k->key_tiles));
+    emit_line(e, "u32 own = first + threadIdx.x %% 32, tile = min(own, %" PRId64 "u);", k->key_tiles - 1);
     emit_note_tile(e, attention_element(&e->algebra, &k->a, ROLE_SCORES, at), row, key,
-                   emit_text(e, "tile < %" PRId64, k->a.keys / k->tiling.keys));
+                   emit_text(e, "own < %" PRId64, k->a.keys / k->tiling.keys));
     emit_close(e, "");
     emit_line(e, "tiles.agree();");
 }
@@ -266,7 +268,6 @@ static Kernel describe_kernel(Emitter *e)
     bool matches = second && match_attention(e->arena, second, &k.a) && attention_tiling(&k.a, &k.tiling);
     assert(matches);
     (void)matches;
-    k.type = instr_type(k.a.first->operands[0]);
     k.key_tiles = ceiling_divide(k.a.keys, k.tiling.keys);
     Position at = attention_variables(&e->algebra, &k.a, ROLE_SCORES);
     k.has_masks = find_masks(e, attention_element(&e->algebra, &k.a, ROLE_SCORES, at)).count > 0;
@@ -278,8 +279,9 @@ void emit_attention_kernel(Emitter *e)
 {
     Kernel k = describe_kernel(e);
     Tiling t = k.tiling;
-    emit_line(e, "Attention<%s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "> a(%s);", type_name(k.type), t.rows,
-              t.keys, t.depth, t.width, isinf(k.a.least_peak) ? "-INFINITE" : emit_text(e, "%#.9gf", k.a.least_peak));
+    emit_line(e, "Attention<%s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "> a(%s);",
+              type_name(attention_type(&k.a, ROLE_KEYS)), type_name(attention_type(&k.a, ROLE_VALUES)), t.rows, t.keys,
+              t.depth, t.width, isinf(k.a.least_peak) ? "-INFINITE" : emit_text(e, "%#.9gf", k.a.least_peak));
     place_block(&k);
     emit_fill(&k, ROLE_QUERIES, "a.queries()");
     if (k.examines_tiles) {
@@ -295,5 +297,6 @@ void emit_attention_kernel(Emitter *e)
     emit_launch(e, (Launch){.kind = "attention",
                             .blocks = t.blocks,
                             .threads = ATTENTION_THREADS,
-                            .dynamic_shared_bytes = t.shared_bytes});
+                            .dynamic_shared_bytes = t.shared_bytes,
+                            .hoards_registers = true});
 }

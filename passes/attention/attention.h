@@ -18,6 +18,7 @@ typedef struct {
     int64_t batch, rows, keys, depth, width;
 
     Instr *scores;            /* what the softmax is taken of */
+    int score_steps;          /* the masks, biases and costly functions on the way there */
     double least_peak;        /* the initial value of the maximum */
     bool empty_rows_are_zero; /* and not NaN, where every score is -inf */
     Instr *late_divisor;      /* the sums or their reciprocals, if the division follows the second dot */
@@ -41,6 +42,12 @@ typedef struct {
 } Tiling;
 
 enum { ATTENTION_THREADS = 128, ROW_PADDING_BYTES = 16 };
+
+/* The type in which queries, keys or values are multiplied. */
+static inline ElementType attention_type(const Attention *attention, Role role)
+{
+    return instr_type((role == ROLE_VALUES ? attention->second : attention->first)->operands[0]);
+}
 
 /* Fails unless `dot` is the second dot, and nothing else uses what lies between the two. */
 bool match_attention(Arena *arena, Instr *dot, Attention *attention);

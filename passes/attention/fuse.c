@@ -22,19 +22,16 @@ typedef struct {
     int budget;
 } Outline;
 
-static bool suits_tensor_cores(const Attention *a, const CompileOptions *options)
+static bool suits_tensor_cores(const Instr *dot, const CompileOptions *options)
 {
-    ElementType type = instr_type(a->first->operands[0]);
-    if (type != instr_type(a->second->operands[0]) || a->depth == 1 || a->width == 1)
-        return false;
-    return type == TYPE_BF16 || type == TYPE_F16 ||
-           (type == TYPE_F32 && uses_tf32(a->first, options) && uses_tf32(a->second, options));
+    ElementType type = instr_type(dot->operands[0]);
+    return type == TYPE_BF16 || type == TYPE_F16 || (type == TYPE_F32 && uses_tf32(dot, options));
 }
 
 /* One block works through all the keys, so few blocks only pay if the keys are few too. */
 static bool is_faster_fused(const Attention *a, Tiling tiling)
 {
-    double bytes = type_bytes(instr_type(a->first->operands[0]));
+    double bytes = type_bytes(attention_type(a, ROLE_VALUES));
     double fused = (double)(tiling.rows * a->keys * (tiling.depth + tiling.width)) * bytes / 2;
     double traffic = (double)(a->batch * a->keys) * (double)(4 * a->rows + a->depth + a->width) * bytes;
     return tiling.blocks >= PROCESSORS ||
@@ -191,8 +188,9 @@ static bool run_fuse_attention(PassContext *context)
             Arena arena = {0};
             Attention a;
             Tiling tiling;
-            if (match_attention(&arena, instr, &a) && suits_tensor_cores(&a, context->options) &&
-                attention_tiling(&a, &tiling) && is_faster_fused(&a, tiling))
+            if (match_attention(&arena, instr, &a) && suits_tensor_cores(a.first, context->options) &&
+                suits_tensor_cores(a.second, context->options) && attention_tiling(&a, &tiling) &&
+                is_faster_fused(&a, tiling))
                 wrap_attention(context->module, &arena, &a);
             arena_release(&arena);
         }

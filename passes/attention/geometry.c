@@ -12,8 +12,9 @@ enum {
     MOST_SHARED_BYTES = 99 * 1024,
     /* Two blocks then fit on a processor of an A100. */
     PREFERRED_SHARED_BYTES = 81 * 1024,
-    /* Of a thread's 255 registers, for its scores and sums. */
+    /* Of a thread's 255 registers, for its scores and sums, beside one mask or bias and beside more. */
     MOST_ACCUMULATORS = 160,
+    MOST_CROWDED_ACCUMULATORS = 112,
     BLOCKS_TO_FILL_GPU = 256,
 };
 
@@ -140,9 +141,10 @@ bool attention_tiling(const Attention *a, Tiling *t)
     static const struct {
         int64_t rows, keys;
     } choices[] = {{128, 64}, {128, 32}, {64, 64}, {64, 32}};
-    int64_t bytes = type_bytes(instr_type(a->first->operands[0]));
     *t = (Tiling){.depth = round_up(a->depth, MMA_EDGE), .width = round_up(a->width, MMA_EDGE)};
-    int64_t key_pitch = t->depth * bytes + ROW_PADDING_BYTES, value_pitch = t->width * bytes + ROW_PADDING_BYTES;
+    int64_t key_pitch = t->depth * type_bytes(attention_type(a, ROLE_KEYS)) + ROW_PADDING_BYTES;
+    int64_t value_pitch = t->width * type_bytes(attention_type(a, ROLE_VALUES)) + ROW_PADDING_BYTES;
+    int64_t accumulators = a->score_steps > 1 ? MOST_CROWDED_ACCUMULATORS : MOST_ACCUMULATORS;
     for (int i = 0; i < COUNT_OF(choices); i++) {
         t->rows = choices[i].rows;
         t->keys = choices[i].keys;
@@ -151,7 +153,7 @@ bool attention_tiling(const Attention *a, Tiling *t)
         bool is_too_tall = t->rows > 64 && (t->blocks < BLOCKS_TO_FILL_GPU ||
                                             4 * round_up(a->rows, t->rows) > 5 * round_up(a->rows, 64));
         if (!is_too_tall && t->keys < a->keys + 32 && t->shared_bytes <= PREFERRED_SHARED_BYTES &&
-            t->rows * (t->keys + t->width) <= (int64_t)MOST_ACCUMULATORS * ATTENTION_THREADS)
+            t->rows * (t->keys + t->width) <= accumulators * ATTENTION_THREADS)
             break;
     }
     return max_of(t->depth, t->width) <= LARGEST_HEAD && t->shared_bytes <= MOST_SHARED_BYTES;

@@ -202,7 +202,7 @@ static bool is_first_dot(Matcher *m, Instr *dot)
     a->first = dot;
     a->depth = dot_sizes(dot).k;
     Position at = attention_variables(&m->algebra, a, ROLE_KEYS);
-    for (a->query_side = 0; a->query_side < 2; a->query_side++)
+    for (a->query_side = 0; a->depth > 1 && a->query_side < 2; a->query_side++)
         if (!expr_mentions(attention_element(&m->algebra, a, ROLE_QUERIES, at).index.linear, at.key) &&
             !expr_mentions(attention_element(&m->algebra, a, ROLE_KEYS, at).index.linear, at.row))
             return true;
@@ -228,14 +228,20 @@ static bool find_first_dot(Matcher *m, Element x)
     }
     bool uses_dot = x.instr->op == OP_DOT && !a->first && is_first_dot(m, x.instr);
     bool passes = (instr_is_elementwise(x.instr) || rearranges(x.instr)) && m->budget-- > 0;
+    int steps = op_has(x.instr->op, OP_COSTLY) && x.instr->op != OP_DIVIDE && x.instr->op != OP_DOT;
     for (int i = 0; passes && i < x.instr->operand_count; i++) {
         if (!a->first)
             VEC_PUSH(m->arena, &a->descent, &x.instr->operand_uses[i]);
-        uses_dot |= find_first_dot(m, element_operand(&m->algebra, x, i));
+        if (find_first_dot(m, element_operand(&m->algebra, x, i)))
+            uses_dot = true;
+        else
+            steps += isnan(uniform_value(x.instr->operands[i])) != 0;
         a->descent.count -= !a->first;
     }
-    if (uses_dot)
+    if (uses_dot) {
         add_member(m, x.instr);
+        a->score_steps += steps;
+    }
     *visit = arena_copy(m->arena, &(Visit){x.index.linear, uses_dot}, sizeof(Visit));
     return uses_dot;
 }
@@ -290,7 +296,7 @@ static bool match_side(Arena *arena, Instr *dot, int side, Attention *a)
     Matcher m = {.a = a, .arena = arena, .algebra = algebra_in(arena), .visited.arena = arena, .budget = MOST_SEARCHED};
     m.position = attention_variables(&m.algebra, a, ROLE_VALUES);
     Element scores;
-    if (a->rows == 1 || a->keys == 1 || !match_softmax(&m, &scores) || !is_wide_float(scores.instr) ||
+    if (a->rows == 1 || a->keys == 1 || a->width == 1 || !match_softmax(&m, &scores) || !is_wide_float(scores.instr) ||
         !find_first_dot(&m, scores) || m.budget <= 0 || !has_no_other_users(&m))
         return false;
     for (Instr *user;
