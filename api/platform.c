@@ -4,8 +4,6 @@
 #include "simulator/simulator.h"
 #include "support/integer.h"
 
-enum { NEWEST_SIMULATED_ARCHITECTURE = 90 };
-
 /* A driver that is too old answers too, so that its error is not hidden behind the simulator. */
 static bool gpu_answers(Platform *platform)
 {

@@ -5,6 +5,8 @@
 #include "runtime/device.h"
 #include "runtime/plan.h"
 
+enum { NEWEST_SIMULATED_ARCHITECTURE = 90 };
+
 typedef enum { PLATFORM_AUTO, PLATFORM_CUDA, PLATFORM_SIM, PLATFORM_INTERPRETER } PlatformKind;
 
 typedef struct {

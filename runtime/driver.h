@@ -23,6 +23,7 @@
     X(device_attribute,        cuDeviceGetAttribute,        "cuDeviceGetAttribute") \
     X(context_retain,          cuDevicePrimaryCtxRetain,    "cuDevicePrimaryCtxRetain") \
     X(context_release,         cuDevicePrimaryCtxRelease,   "cuDevicePrimaryCtxRelease_v2") \
+    X(context_get_current,     cuCtxGetCurrent,             "cuCtxGetCurrent") \
     X(context_set_current,     cuCtxSetCurrent,             "cuCtxSetCurrent") \
     X(module_load,             cuModuleLoadData,            "cuModuleLoadData") \
     X(module_unload,           cuModuleUnload,              "cuModuleUnload") \

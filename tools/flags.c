@@ -161,8 +161,9 @@ static const Flag table[] = {
 
     {"platform", "auto|cuda|sim|interpreter", COMMAND_RUN, take_platform, AT(platform), "auto is cuda if a GPU answers, else sim"},
     {"reference-platform", "interpreter", COMMAND_RUN, take_reference, AT(use_reference), "compare the results with the interpreter's"},
-    {"input", "FILE", COMMAND_RUN, take_another_path, AT(inputs), "arguments from a .npy or .npz; may be repeated; seeded random by default"},
-    {"output", "FILE.npz", COMMAND_RUN, take_path, AT(output), "write the results as out_0, out_1, ..."},
+    {"input", "FILE", COMMAND_RUN, take_another_path, AT(inputs), "arguments from a .npy, .npz or safetensors file; may be repeated; seeded random by default"},
+    {"output", "FILE", COMMAND_RUN, take_path, AT(output), "write the results as out_0, out_1, ... in a .npz, or in FILE.safetensors"},
+    {"compress", NULL, COMMAND_RUN, take_switch, AT(compress), "compress the .npz"},
     {"benchmark", NULL, COMMAND_RUN, take_switch, AT(benchmark), "print the median time of a run"},
     {"profile", NULL, COMMAND_RUN, take_switch, AT(profile), "print a table with a row for each launch"},
     {"iterations", "N", COMMAND_RUN, take_count, AT(iterations), "run N times, with new random arguments each time"},

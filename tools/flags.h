@@ -29,7 +29,7 @@ typedef struct {
     int architecture; /* 0 if not given */
     int highest_precision, devices, emit, language, iterations;
     int platform; /* a PlatformKind */
-    bool strict, deterministic, list_passes, use_reference, benchmark, profile, print_literals, help, version;
+    bool strict, deterministic, list_passes, use_reference, benchmark, profile, print_literals, compress, help, version;
     double absolute_bound, relative_bound; /* negative if not given */
     const char *rendezvous;
     double timeout;

@@ -8,6 +8,7 @@
 #include "tools/compare.h"
 #include "tools/measure.h"
 #include "tools/npz.h"
+#include "tools/safetensors.h"
 #include "tools/stats.h"
 #include "tools/tool.h"
 #include "tools/values.h"
@@ -116,6 +117,8 @@ static bool open_devices(Job *job, Diag *diag)
 /* In the order that gives the most useful error first: wrong arguments, then a full GPU, then a full host. */
 static bool prepare(Job *job, Diag *diag)
 {
+    if (is_safetensors_path(job->flags->output) && !safetensors_can_hold(job->signature.results, diag))
+        return false;
     if (job->flags->inputs.count) {
         job->arguments = inputs_bind(job->inputs, job->signature.arguments, &job->arena, diag);
         if (!job->arguments)
@@ -180,7 +183,10 @@ static bool run_file(Job *job, const char *path, Diag *diag)
     bool ok = input_open(&job->file, path, diag) && load(job, diag) && prepare(job, diag) && run(job, diag);
     ok &= cluster_close(&job->cluster, diag);
     if (ok && flags->output && (ok = output_open(&output, flags->output, diag))) {
-        npz_write(&output, job->signature.results, job->results);
+        if (is_safetensors_path(flags->output))
+            safetensors_write(&output, job->signature.results, job->results);
+        else
+            npz_write(&output, job->signature.results, job->results, flags->compress);
         ok = output_flush(&output, diag);
     }
     ok = ok && (!flags->stats || stats_write(&job->plan, flags->stats, diag)) &&
@@ -256,6 +262,8 @@ static bool check_flags(const Flags *flags, Diag *diag)
     if (flags->modules.count > 1 && (flags->output || flags->stats || flags->dump_to))
         return diag_error(diag, NO_LOCATION, "--output, --stats and --dump-to take one module, and %d were given",
                           flags->modules.count);
+    if (flags->compress && (!flags->output || is_safetensors_path(flags->output)))
+        return diag_error(diag, NO_LOCATION, "--compress needs --output=FILE.npz");
     if (flags->platform == PLATFORM_INTERPRETER && (flags->benchmark || flags->profile || flags->stats))
         return diag_error(
             diag, NO_LOCATION,

@@ -117,18 +117,17 @@ static void swap_bytes(char *data, int64_t bytes, int width)
     }
 }
 
-/* Elements stay in the file unless they need changing. NumPy takes any byte but 0 as true, and kernels take only 1. */
-static bool normalize(Arena *arena, const Header *header, Tensor *tensor)
+/* NumPy takes any byte but 0 as true, and kernels take only 1. */
+bool tensor_normalize(Arena *arena, Tensor *tensor, bool is_fortran_order, bool is_big_endian)
 {
     const Array *array = &tensor->array;
-    bool is_big_endian = header->descriptor[0] == '>';
-    if (!header->fortran_order && !is_big_endian && array->type != TYPE_PRED)
+    if (!is_fortran_order && !is_big_endian && array->type != TYPE_PRED)
         return true;
     int64_t bytes = array_bytes(array);
     char *copy = arena_try_allocate(arena, (size_t)bytes);
     if (!copy)
         return false;
-    if (header->fortran_order)
+    if (is_fortran_order)
         copy_from_fortran_order(array, tensor->data, copy);
     else
         memcpy(copy, tensor->data, (size_t)bytes);
@@ -156,7 +155,8 @@ bool npy_read(Arena *arena, const char *name, Bytes file, Tensor *tensor, Diag *
         return diag_error(diag, NO_LOCATION,
                           "cannot read '%s': %s takes %" PRId64 " bytes, and the file holds %" PRId64, name,
                           array_text(arena, &tensor->array), array_bytes(&tensor->array), file.size);
-    return normalize(arena, &header, tensor) || diag_error(diag, NO_LOCATION, "not enough memory for '%s'", name);
+    return tensor_normalize(arena, tensor, header.fortran_order, header.descriptor[0] == '>') ||
+           diag_error(diag, NO_LOCATION, "not enough memory for '%s'", name);
 }
 
 void npy_write_header(const Array *array, Writer *writer)

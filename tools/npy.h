@@ -6,12 +6,16 @@
 
 /* An array as a file gives it, but dense, row-major and little-endian. */
 typedef struct {
-    Array array;      /* its name says where it came from */
-    bool is_any_fp8;  /* NumPy stores both fp8 types as one void type */
-    const void *data; /* at any alignment, in the file or in the arena */
+    Array array;            /* its name says where it came from */
+    bool is_any_fp8;        /* NumPy stores both fp8 types as one void type */
+    const void *data;       /* at any alignment, in the file or in the arena */
+    const char *key, *file; /* NULL unless its key may choose its argument */
 } Tensor;
 
 typedef VEC(Tensor) Tensors;
+
+/* Mends data as a file stored it, copying it only if need be. Returns false if there is no memory. */
+bool tensor_normalize(Arena *arena, Tensor *tensor, bool is_fortran_order, bool is_big_endian);
 
 bool is_npy(Bytes file);
 bool npy_read(Arena *arena, const char *name, Bytes file, Tensor *tensor, Diag *diag);

@@ -1,6 +1,7 @@
 /* Offsets within zip's records are those of PKWARE's APPNOTE, section 4.3. */
 #include "tools/npz.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #define ZLIB_CONST
@@ -10,10 +11,11 @@
 #include "support/integer.h"
 
 enum { LOCAL = 0x04034b50, CENTRAL = 0x02014b50, END = 0x06054b50, END64 = 0x06064b50, LOCATOR = 0x07064b50 };
+enum { DESCRIPTOR = 0x08074b50, HAS_DESCRIPTOR = 8 };
 enum { LOCAL_BYTES = 30, CENTRAL_BYTES = 46, END_BYTES = 22, END64_BYTES = 56, LOCATOR_BYTES = 20 };
 enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, ZIP64_EXTRA = 1, ZIP64_VERSION = 45, JANUARY_1980 = 0x21 };
 /* Deflate cannot shrink data further than this. */
-enum { BEST_RATIO = 1032 };
+enum { BEST_RATIO = 1032, PIECE_BYTES = 64 * 1024, DEFAULT_MEMORY_LEVEL = 8 };
 
 typedef struct {
     const char *name;
@@ -170,12 +172,12 @@ static void write_header(Writer *writer, const Member *member, bool is_central)
         WRITE(writer, {4, CENTRAL}, {2, ZIP64_VERSION});
     else
         WRITE(writer, {4, LOCAL});
-    WRITE(writer, {2, ZIP64_VERSION}, {2, 0}, {2, STORED}, {2, 0}, {2, JANUARY_1980}, {4, member->checksum},
-          {4, UINT32_MAX}, {4, UINT32_MAX}, {2, strlen(member->name)}, {2, 4 + extra_bytes});
+    WRITE(writer, {2, ZIP64_VERSION}, {2, member->flags}, {2, member->method}, {2, 0}, {2, JANUARY_1980},
+          {4, member->checksum}, {4, UINT32_MAX}, {4, UINT32_MAX}, {2, strlen(member->name)}, {2, 4 + extra_bytes});
     if (is_central) /* no comment, first disk, no attributes */
         WRITE(writer, {2, 0}, {2, 0}, {2, 0}, {4, 0}, {4, UINT32_MAX});
     writer_string(writer, member->name);
-    WRITE(writer, {2, ZIP64_EXTRA}, {2, extra_bytes}, {8, member->size}, {8, member->size});
+    WRITE(writer, {2, ZIP64_EXTRA}, {2, extra_bytes}, {8, member->size}, {8, member->stored_size});
     if (is_central)
         WRITE(writer, {8, member->offset});
 }
@@ -193,12 +195,59 @@ static void write_end(Writer *directory, uint64_t count, uint64_t offset)
           {4, (uint64_t)min_of((int64_t)offset, UINT32_MAX)}, {2, 0});
 }
 
-void npz_write(OutputFile *file, Arrays arrays, void *const *data)
+static void deflate_part(z_stream *stream, OutputFile *file, Bytes part, int flush)
+{
+    unsigned char piece[PIECE_BYTES];
+    int64_t left = part.size;
+    stream->next_in = part.data;
+    do {
+        uInt offered = stream->avail_in = (uInt)min_of(left, UINT_MAX);
+        stream->next_out = piece;
+        stream->avail_out = sizeof piece;
+        deflate(stream, offered == left ? flush : Z_NO_FLUSH);
+        left -= offered - stream->avail_in;
+        output_write(file, piece, sizeof piece - stream->avail_out);
+    } while ((left || !stream->avail_out) && !file->error);
+}
+
+/* The compressed size is not known in advance, and a pipe cannot seek, so it follows the data in a descriptor. */
+static void write_deflated(OutputFile *file, Member *member, Bytes header, Bytes elements, Arena *arena)
+{
+    Writer local = {.arena = arena}, descriptor = {.arena = arena};
+    member->flags = HAS_DESCRIPTOR;
+    member->method = DEFLATED;
+    write_header(&local, &(Member){member->name, member->flags, .method = member->method}, false);
+    output_write(file, local.data, local.length);
+    z_stream stream = {0};
+    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -MAX_WBITS, DEFAULT_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK) {
+        file->error = ENOMEM;
+        return;
+    }
+    deflate_part(&stream, file, header, Z_NO_FLUSH);
+    deflate_part(&stream, file, elements, Z_FINISH);
+    deflateEnd(&stream);
+    member->stored_size = file->position - member->offset - local.length;
+    WRITE(&descriptor, {4, DESCRIPTOR}, {4, member->checksum}, {8, member->stored_size}, {8, member->size});
+    output_write(file, descriptor.data, descriptor.length);
+}
+
+static void write_stored(OutputFile *file, Member *member, Bytes header, Bytes elements, Arena *arena)
+{
+    Writer local = {.arena = arena};
+    member->stored_size = member->size;
+    write_header(&local, member, false);
+    output_write(file, local.data, local.length);
+    output_write(file, header.data, (size_t)header.size);
+    output_write(file, elements.data, (size_t)elements.size);
+}
+
+void npz_write(OutputFile *file, Arrays arrays, void *const *data, bool is_compressed)
 {
     Arena arena = {0};
     Writer directory = {.arena = &arena};
     for (int i = 0; i < arrays.count; i++) {
-        Writer local = {.arena = &arena}, header = {.arena = &arena};
+        Writer header = {.arena = &arena};
         size_t bytes = (size_t)array_bytes(&arrays.at[i]);
         npy_write_header(&arrays.at[i], &header);
         Member member = {
@@ -207,11 +256,9 @@ void npz_write(OutputFile *file, Arrays arrays, void *const *data)
             .size = header.length + bytes,
             .offset = file->position,
         };
-        write_header(&local, &member, false);
+        (is_compressed ? write_deflated : write_stored)(file, &member, (Bytes){header.data, (int64_t)header.length},
+                                                        (Bytes){data[i], (int64_t)bytes}, &arena);
         write_header(&directory, &member, true);
-        output_write(file, local.data, local.length);
-        output_write(file, header.data, header.length);
-        output_write(file, data[i], bytes);
     }
     write_end(&directory, (uint64_t)arrays.count, file->position);
     output_write(file, directory.data, directory.length);

@@ -10,6 +10,6 @@ bool is_npz(Bytes file);
 /* Appends the members in their stored order. Those that are not compressed point into `file`. */
 bool npz_read(Arena *arena, const char *name, Bytes file, Tensors *tensors, Diag *diag);
 /* Writes the arrays as out_0, out_1, ... The caller commits the file. */
-void npz_write(OutputFile *file, Arrays arrays, void *const *data);
+void npz_write(OutputFile *file, Arrays arrays, void *const *data, bool is_compressed);
 
 #endif

@@ -7,7 +7,9 @@
 
 #include "ir/hlo_printer.h"
 #include "support/element.h"
+#include "tools/matching.h"
 #include "tools/npz.h"
+#include "tools/safetensors.h"
 
 enum { RANDOM_INTEGERS = 8, SMALL_ARRAY = 32, SUMMARY_ELEMENTS = 6 };
 
@@ -20,8 +22,10 @@ bool inputs_add(Inputs *inputs, const char *path, Diag *diag)
     Bytes bytes = {file.data, (int64_t)file.size};
     if (is_npz(bytes))
         return npz_read(&inputs->arena, file.name, bytes, &inputs->tensors, diag);
+    if (is_safetensors(bytes))
+        return safetensors_read(&inputs->arena, file.name, bytes, &inputs->tensors, diag);
     if (!is_npy(bytes))
-        return diag_error(diag, NO_LOCATION, "cannot read '%s': it is neither a .npy nor a .npz file", file.name);
+        return diag_error(diag, NO_LOCATION, "cannot read '%s': it is not a .npy, .npz or safetensors file", file.name);
     Tensor tensor;
     if (!npy_read(&inputs->arena, file.name, bytes, &tensor, diag))
         return false;
@@ -64,11 +68,14 @@ const void **inputs_bind(const Inputs *inputs, Arrays parameters, Arena *arena, 
         refuse_count(inputs, parameters, arena, diag);
         return NULL;
     }
+    const Tensor **tensors = match_tensors(inputs->tensors.at, parameters, arena, diag);
+    if (!tensors)
+        return NULL;
     const void **data = ARENA_ARRAY(arena, const void *, parameters.count);
     for (int i = 0; i < parameters.count; i++) {
-        if (!check_argument(&inputs->tensors.at[i], i, &parameters.at[i], arena, diag))
+        if (!check_argument(tensors[i], i, &parameters.at[i], arena, diag))
             return NULL;
-        data[i] = inputs->tensors.at[i].data;
+        data[i] = tensors[i]->data;
     }
     return data;
 }

@@ -15,7 +15,7 @@ typedef struct {
     Tensors tensors;
 } Inputs;
 
-/* Adds a .npy or .npz file. */
+/* Adds a .npy, .npz or safetensors file. */
 bool inputs_add(Inputs *inputs, const char *path, Diag *diag);
 void inputs_release(Inputs *inputs);
 /* The data for each parameter, or NULL unless the count, types and shapes all agree. */

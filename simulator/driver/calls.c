@@ -269,6 +269,13 @@ CUresult simulated_context_release(CUdevice device)
     return CUDA_SUCCESS;
 }
 
+CUresult simulated_context_get_current(CUcontext *handle)
+{
+    ENTER(NEED_INIT);
+    *handle = (CUcontext)current_context();
+    return CUDA_SUCCESS;
+}
+
 CUresult simulated_context_set_current(CUcontext handle)
 {
     ENTER(NEED_INIT);

@@ -28,7 +28,7 @@ static void damage_is_an_error_or_harmless(void **state)
     char *data = NULL;
     size_t size = 0;
     OutputFile file = {.stream = open_memstream(&data, &size)};
-    npz_write(&file, (Arrays){arrays, 2}, (void *[]){values, values});
+    npz_write(&file, (Arrays){arrays, 2}, (void *[]){values, values}, false);
     expect_success(output_commit(&file, &diag) && read_copy(data, size, true, &arena, &tensors, &diag), &diag);
     assert_int_equal(tensors.count, 2);
     for (size_t at = 0; at < size; at++) {

@@ -1,0 +1,99 @@
+/* What libhloc has and libhloc-runtime lacks: the simulator and the compiler. The file is compiled once for each. */
+#include "api/library/handles.h"
+
+#ifdef HLOC_RUNTIME_ONLY
+
+bool api_open_platform(hloc_platform kind, Platform *platform, Diag *diag)
+{
+    if (kind == HLOC_SIM)
+        return diag_error(diag, NO_LOCATION, "libhloc-runtime has no simulator: link with libhloc");
+    return platform_open_cuda(platform, diag);
+}
+
+#else
+
+#include "api/compile.h"
+#include "api/platform.h"
+#include "runtime/cubin.h"
+
+/* The size of the first hloc_options, and a bound that tells a later one from a field that was never set. */
+enum { FIRST_OPTIONS_BYTES = offsetof(hloc_options, deterministic) + sizeof(int), MAX_OPTIONS_BYTES = 1024 };
+
+/* The models are not known yet, so the simulator is the GPU that runs them all. */
+bool api_open_platform(hloc_platform kind, Platform *platform, Diag *diag)
+{
+    static const PlatformKind kinds[] = {
+        [HLOC_AUTO] = PLATFORM_AUTO, [HLOC_CUDA] = PLATFORM_CUDA, [HLOC_SIM] = PLATFORM_SIM};
+    Target target;
+    if (!target_choose(&target, kinds[kind], diag))
+        return false;
+    *platform = target.platform;
+    return target_prepare(&target, &(Plan){.architecture = NEWEST_SIMULATED_ARCHITECTURE}, diag);
+}
+
+static bool read_options(ApiCall *call, const hloc_options *given, CompileOptions *options)
+{
+    hloc_options known = {0};
+    if (given && (given->size < FIRST_OPTIONS_BYTES || given->size > MAX_OPTIONS_BYTES))
+        return API_MISUSE(call, "options->size must be sizeof(hloc_options), not %zu", given->size);
+    for (size_t i = 0; given && i < given->size; i++) {
+        if (i < sizeof known)
+            ((char *)&known)[i] = ((const char *)given)[i];
+        else if (((const char *)given)[i])
+            return API_MISUSE(call, "an option is set that hloc %s does not have", hloc_version());
+    }
+    *options = (CompileOptions){
+        .architecture = known.architecture ? known.architecture : default_architecture(),
+        .highest_precision = known.highest_precision,
+        .strict = known.strict,
+        .deterministic = known.deterministic,
+    };
+    return true;
+}
+
+static bool compile(const char *name, Bytes text, const CompileOptions *options, Plan *plan, Diag *diag)
+{
+    if (is_cubin(text))
+        return diag_error(diag, NO_LOCATION, "'%s' is already compiled: give it to hloc_model_from_bytes", name);
+    Module *module = load_module(name, text.data, (size_t)text.size, diag);
+    if (!module)
+        return false;
+    const char *source;
+    bool ok = optimize_module(module, NULL, options, diag) && generate_plan(module, options, plan, &source, diag);
+    module_destroy(module);
+    return ok && backend_assemble(plan, source, diag);
+}
+
+/* The caller closes the cubin whatever the outcome. */
+static bool write_to_memory(const Plan *plan, InputFile *cubin, Diag *diag)
+{
+    char *data = NULL;
+    OutputFile file = {.path = cubin->name, .stream = open_memstream(&data, &cubin->size)};
+    bool ok = (file.stream || diag_error(diag, NO_LOCATION, "not enough host memory for the cubin")) &&
+              cubin_write(plan, &file, diag) && output_commit(&file, diag);
+    output_discard(&file);
+    cubin->data = data;
+    return ok;
+}
+
+hloc_error *hloc_compile(const char *name, const char *text, size_t length, const hloc_options *options,
+                         hloc_model **model)
+{
+    ApiCall call = api_begin(__func__);
+    InputFile cubin = {.name = name ? name : "<text>"};
+    CompileOptions settings;
+    Plan plan = {0};
+    bool ok = API_CLEARS(&call, model) && API_NEEDS(&call, text) &&
+              (length <= PTRDIFF_MAX || API_MISUSE(&call, "no text can have %zu bytes", length)) &&
+              read_options(&call, options, &settings) &&
+              compile(cubin.name, (Bytes){text, (int64_t)length}, &settings, &plan, &call.diag) &&
+              write_to_memory(&plan, &cubin, &call.diag);
+    arena_release(&plan.arena);
+    if (ok)
+        model_adopt(&call, cubin, model);
+    else
+        input_close(&cubin);
+    return api_end(&call);
+}
+
+#endif

@@ -1,0 +1,193 @@
+/* Executables, and the checks on the buffers of a run. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "api/library/handles.h"
+#include "runtime/executable.h"
+
+/* The memory of an argument, or of a result that has no donor. */
+typedef struct {
+    CUdeviceptr start, end;
+    int position; /* among the arguments and then the results */
+    bool is_written;
+} Extent;
+
+/* It has a stream of its own. Graphs are captured there, out of reach of other threads' work, and runs that share its
+ * temporaries stay in order whatever streams the caller names. */
+struct hloc_executable {
+    pthread_mutex_t lock;
+    hloc_model *model;
+    hloc_device *owner;
+    Device device;
+    Executable *loaded;
+    CUevent handover;
+    CUdeviceptr *addresses; /* of the latest run's arguments and then results */
+    bool are_disjoint;      /* those addresses have passed check_overlap */
+};
+
+static bool load(ApiCall *call, hloc_executable *executable)
+{
+    const Plan *plan = &executable->model->plan;
+    const hloc_device *owner = executable->owner;
+    size_t count = (size_t)plan->arguments.count + (size_t)plan->results.count;
+    api_keep_context(call, &owner->platform);
+    return (executable->addresses = api_allocate(call, count * sizeof(CUdeviceptr))) &&
+           device_open(&executable->device, &owner->platform, owner->ordinal, &call->diag) &&
+           (executable->loaded = executable_load(plan, &executable->device, &call->diag)) &&
+           DRIVER_CALL(&executable->device, &call->diag, event_create, &executable->handover, CU_EVENT_DISABLE_TIMING);
+}
+
+hloc_error *hloc_executable_create(hloc_model *model, hloc_device *device, hloc_executable **executable)
+{
+    ApiCall call = api_begin(__func__);
+    bool ok = API_CLEARS(&call, executable) && API_NEEDS(&call, model) && API_NEEDS(&call, device);
+    hloc_executable *made = ok ? api_allocate(&call, sizeof *made) : NULL;
+    if (made) {
+        *made = (hloc_executable){PTHREAD_MUTEX_INITIALIZER, .model = model, .owner = device};
+        model->references++;
+        device->references++;
+        if (load(&call, made))
+            *executable = made;
+        else
+            hloc_executable_free(made);
+    }
+    return api_end(&call);
+}
+
+void hloc_executable_free(hloc_executable *executable)
+{
+    if (!executable)
+        return;
+    ApiCall call = api_begin(__func__);
+    api_select(&call, &executable->owner->device);
+    executable_unload(executable->loaded, &call.diag);
+    if (executable->handover)
+        executable->owner->platform.driver.event_destroy(executable->handover);
+    device_close(&executable->device, &call.diag);
+    hloc_error_free(api_end(&call));
+    hloc_device_free(executable->owner);
+    hloc_model_free(executable->model);
+    pthread_mutex_destroy(&executable->lock);
+    free(executable->addresses);
+    free(executable);
+}
+
+static const Array *array_at(const Plan *plan, int position)
+{
+    int result = position - plan->arguments.count;
+    return result < 0 ? &plan->arguments.at[position] : &plan->results.at[result];
+}
+
+/* "argument 1 ('x', f32[2,3])" */
+static const char *place_text(ApiCall *call, const Plan *plan, int position)
+{
+    Arena *arena = &call->diag.arena;
+    const Array *array = array_at(plan, position);
+    int result = position - plan->arguments.count;
+    return arena_format(arena, "%s %d ('%s', %s)", result < 0 ? "argument" : "result", result < 0 ? position : result,
+                        array->name, array_text(arena, array));
+}
+
+static bool take_buffer(ApiCall *call, hloc_executable *executable, int position, const hloc_buffer *buffer)
+{
+    const Plan *plan = &executable->model->plan;
+    const Array *array = array_at(plan, position);
+    if (!buffer)
+        return array->is_donated || API_MISUSE(call, "the buffer of %s is NULL", place_text(call, plan, position));
+    if (buffer->owner->device.context != executable->device.context)
+        return API_MISUSE(call, "the buffer of %s is on another device", place_text(call, plan, position));
+    if (buffer->bytes != (size_t)array_bytes(array))
+        return API_MISUSE(call, "%s takes %zu bytes, and its buffer has %zu", place_text(call, plan, position),
+                          (size_t)array_bytes(array), buffer->bytes);
+    if (array->is_donated && buffer->address != executable->addresses[array->donor])
+        return API_MISUSE(call, "%s overwrites %s, so it takes the same buffer or NULL",
+                          place_text(call, plan, position), place_text(call, plan, (int)array->donor));
+    executable->are_disjoint &= executable->addresses[position] == buffer->address;
+    executable->addresses[position] = buffer->address;
+    return true;
+}
+
+static int compare_extents(const void *first, const void *second)
+{
+    const Extent *a = first, *b = second;
+    return a->start == b->start ? a->position - b->position : a->start < b->start ? -1 : 1;
+}
+
+/* In order of address, an extent can clash only with the one that reaches furthest so far. */
+static bool check_overlap(ApiCall *call, const Plan *plan, const CUdeviceptr *addresses)
+{
+    int count = plan->arguments.count + plan->results.count;
+    Extent *extents = ARENA_ARRAY(&call->diag.arena, Extent, count);
+    for (int i = 0; i < count; i++) {
+        const Array *array = array_at(plan, i);
+        CUdeviceptr bytes = array->is_donated ? 0 : (CUdeviceptr)array_bytes(array);
+        extents[i] = (Extent){addresses[i], addresses[i] + bytes, i, .is_written = i >= plan->arguments.count};
+        if (array->is_donated)
+            extents[array->donor].is_written = true;
+    }
+    qsort(extents, (size_t)count, sizeof *extents, compare_extents);
+    Extent furthest = {0};
+    for (const Extent *extent = extents; extent < extents + count; extent++) {
+        if (extent->start < extent->end && extent->start < furthest.end && (extent->is_written || furthest.is_written))
+            return API_MISUSE(call, "%s and %s share memory that the run overwrites",
+                              place_text(call, plan, furthest.position), place_text(call, plan, extent->position));
+        if (extent->end > furthest.end)
+            furthest = *extent;
+    }
+    return true;
+}
+
+static bool take_buffers(ApiCall *call, hloc_executable *executable, hloc_buffer *const *arguments, int argument_count,
+                         hloc_buffer *const *results, int result_count)
+{
+    const Plan *plan = &executable->model->plan;
+    if (argument_count != plan->arguments.count || result_count != plan->results.count)
+        return API_MISUSE(call, "the counts of arguments and results must be %d and %d, not %d and %d",
+                          plan->arguments.count, plan->results.count, argument_count, result_count);
+    if ((argument_count > 0 && !API_NEEDS(call, arguments)) || (result_count > 0 && !API_NEEDS(call, results)))
+        return false;
+    for (int i = 0; i < argument_count; i++)
+        if (!take_buffer(call, executable, i, arguments[i]))
+            return false;
+    for (int i = 0; i < result_count; i++)
+        if (!take_buffer(call, executable, argument_count + i, results[i]))
+            return false;
+    executable->are_disjoint = executable->are_disjoint || check_overlap(call, plan, executable->addresses);
+    return executable->are_disjoint;
+}
+
+static bool hand_over(hloc_executable *executable, CUstream from, CUstream to, Diag *diag)
+{
+    return DRIVER_CALL(&executable->device, diag, event_record, executable->handover, from) &&
+           DRIVER_CALL(&executable->device, diag, stream_wait_event, to, executable->handover, 0);
+}
+
+/* With no stream it waits. Either way, the part of a failed run that was launched is not left behind. */
+static hloc_error *run(ApiCall call, hloc_executable *executable, hloc_buffer *const *arguments, int argument_count,
+                       hloc_buffer *const *results, int result_count, const CUstream *stream)
+{
+    if (!API_NEEDS(&call, executable))
+        return api_end(&call);
+    const Device *device = &executable->device;
+    pthread_mutex_lock(&executable->lock);
+    if (take_buffers(&call, executable, arguments, argument_count, results, result_count) &&
+        api_select(&call, device) && (!stream || hand_over(executable, *stream, device->stream, &call.diag))) {
+        executable_run(executable->loaded, executable->addresses, executable->addresses + argument_count, &call.diag);
+        if (!stream || !hand_over(executable, device->stream, *stream, &call.diag))
+            device_synchronize(device, &call.diag);
+    }
+    pthread_mutex_unlock(&executable->lock);
+    return api_end(&call);
+}
+
+hloc_error *hloc_run(hloc_executable *executable, hloc_buffer *const *arguments, int argument_count,
+                     hloc_buffer *const *results, int result_count)
+{
+    return run(api_begin(__func__), executable, arguments, argument_count, results, result_count, NULL);
+}
+
+hloc_error *hloc_enqueue(hloc_executable *executable, hloc_buffer *const *arguments, int argument_count,
+                         hloc_buffer *const *results, int result_count, void *stream)
+{
+    return run(api_begin(__func__), executable, arguments, argument_count, results, result_count, &(CUstream){stream});
+}
