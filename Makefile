@@ -33,7 +33,7 @@ endif
 
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 LANGUAGE = -std=c11 -D_DEFAULT_SOURCE -D_POSIX_C_SOURCE=200809L -Wall -Wextra -Werror -Wshadow -ffp-contract=off \
-	-pthread -I. -I$(BUILD)/generated $(CUDA_INCLUDES)
+	-fPIC -fno-semantic-interposition -pthread -I. -I$(BUILD)/generated $(CUDA_INCLUDES)
 COMPILE = $(CC) $(LANGUAGE) $(CFLAGS) $(SANITIZERS) -MMD -MP -MT $@
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZERS) $(LDFLAGS)
 LDLIBS := -ljansson -lz -ldl -lm
@@ -129,6 +129,8 @@ gpu-pack: all $(UNIT_TESTS) test-tools
 
 gpu-check:
 	@scripts/gpu_check.sh $(BUILD) $(TESTS)
+
+include scripts/install.mk
 
 C_FILES = $(shell find $(FOLDERS) $(wildcard kernels tests examples bench) -name '*.[ch]' -o -name '*.cuh' | sort)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(SOURCES) $(wildcard tools/*_main.c tests/unit/*.c))

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a make target lacks, saying what and why. It is quick and silent when nothing is missing.
 #   setup.sh build CUDA_MK    the compiler, libraries and CUDA; writes where CUDA is to CUDA_MK
-#   setup.sh test | lint | bench
+#   setup.sh test | install-test | lint | bench
 set -euo pipefail
 
 scripts=$(dirname "$0")
@@ -66,11 +66,13 @@ case $1 in
 build)
     need_packages <<EOF
 program ${compiler[0]} gcc to compile C
-program flex flex to generate the scanners
-program bison bison to generate the parsers
 header stdio.h libc6-dev for the C library's headers
 header zlib.h zlib1g-dev for checksums and .npz files
 header jansson.h libjansson-dev to read and write JSON
+EOF
+    [[ -n ${HLOC_HAS_GENERATED:-} ]] || need_packages <<EOF
+program flex flex to generate the scanners
+program bison bison to generate the parsers
 EOF
     need_cuda "$2"
     ;;
@@ -78,6 +80,7 @@ test)
     need_packages <<<"header cmocka.h libcmocka-dev for the unit tests"
     need_python "$scripts/requirements-test.txt" "to run the tests"
     ;;
+install-test) need_packages <<<"program pkg-config pkg-config to build against the installed libraries" ;;
 lint)
     need_packages <<EOF
 program ${CLANG_FORMAT:-clang-format} clang-format to check the layout of C

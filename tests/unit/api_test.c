@@ -1,4 +1,5 @@
 /* hloc.h on the simulator. scripts/test_install.sh tests the installed libraries. */
+#include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -164,8 +165,8 @@ static void compiling_reports_and_takes_options(void **state)
     FAILS(compile("HloModule m\nENTRY e {\n  ROOT a = f32[] negate(b)\n}", &compiled), "test.hlo:3:");
     FAILS(compile("", &compiled), "error");
     FAILS(hloc_compile(NULL, accumulate, SIZE_MAX, NULL, &compiled), "no text can have");
-    OK(compile("HloModule m\nENTRY e {\n  ROOT a = f32[0] parameter(0), metadatta={}\n}", &compiled));
-    assert_non_null(strstr(hloc_model_warnings(compiled), "test.hlo:3:33: warning"));
+    OK(compile("HloModule m\nENTRY e {\n  ROOT a = f32[0] iota(), iota_dimension=0, iota_dimensio=0\n}", &compiled));
+    assert_non_null(strstr(hloc_model_warnings(compiled), "test.hlo:3:45: warning"));
     hloc_model_free(compiled);
 
     struct {
@@ -366,6 +367,31 @@ static void the_threads_context_is_kept(void **state)
     CUDA(context_release, 1);
 }
 
+/* The locale is made here, from no files, so that none has to be installed. localedef warns of what it lacks. */
+static void a_decimal_comma_changes_nothing(void **state)
+{
+    (void)state;
+    char folder[] = "/tmp/hloc-locale-XXXXXX", text[8];
+    assert_non_null(mkdtemp(folder));
+    setenv("LOCPATH", folder, true);
+    assert_true(
+        system("cd $LOCPATH && printf '<mb_cur_max> 1\\nCHARMAP\\n<U002C> \\\\x2c\\nEND CHARMAP\\n' >map && "
+               "printf 'LC_NUMERIC\\ndecimal_point \",\"\\nthousands_sep \"\"\\ngrouping -1\\nEND LC_NUMERIC\\n' |"
+               " localedef -c -f ./map ./comma 2>/dev/null") != -1);
+    assert_non_null(setlocale(LC_NUMERIC, "comma"));
+    assert_int_equal(system("rm -r $LOCPATH"), 0);
+    unsetenv("LOCPATH");
+    setenv("XDG_CACHE_HOME", "/dev/null", true);
+    hloc_model *compiled;
+    OK(compile(accumulate, &compiled));
+    assert_true(compiled->cubin.size == model->cubin.size);
+    assert_memory_equal(compiled->cubin.data, model->cubin.data, model->cubin.size);
+    expect_accumulates(compiled);
+    snprintf(text, sizeof text, "%.1f", 0.5);
+    assert_string_equal(text, "0,5");
+    setlocale(LC_NUMERIC, "C");
+}
+
 typedef struct {
     pthread_t thread;
     hloc_executable *shared;
@@ -438,6 +464,7 @@ int main(void)
         cmocka_unit_test(arguments_may_be_shared_or_empty),
         cmocka_unit_test(runs_on_the_callers_memory_and_stream),
         cmocka_unit_test(the_threads_context_is_kept),
+        cmocka_unit_test(a_decimal_comma_changes_nothing),
         cmocka_unit_test(threads_compile_and_run),
         cmocka_unit_test(any_driver_call_may_fail),
     };
