@@ -18,8 +18,9 @@ bool api_open_platform(hloc_platform kind, Platform *platform, Diag *diag)
 
 /* The size of the first hloc_options, and a bound that tells a later one from a field that was never set. */
 enum { FIRST_OPTIONS_BYTES = offsetof(hloc_options, deterministic) + sizeof(int), MAX_OPTIONS_BYTES = 1024 };
+enum { SIMULATED_GPUS = 8 };
 
-/* The models are not known yet, so the simulator is the GPU that runs them all. */
+/* The models are not known yet, so the simulator has several GPUs, of the kind that runs every cubin. */
 bool api_open_platform(hloc_platform kind, Platform *platform, Diag *diag)
 {
     static const PlatformKind kinds[] = {
@@ -28,7 +29,8 @@ bool api_open_platform(hloc_platform kind, Platform *platform, Diag *diag)
     if (!target_choose(&target, kinds[kind], diag))
         return false;
     *platform = target.platform;
-    return target_prepare(&target, &(Plan){.architecture = NEWEST_SIMULATED_ARCHITECTURE}, diag);
+    Plan largest = {.architecture = NEWEST_SIMULATED_ARCHITECTURE, .extra_devices = SIMULATED_GPUS - 1};
+    return target_prepare(&target, &largest, diag);
 }
 
 static bool read_options(ApiCall *call, const hloc_options *given, CompileOptions *options)

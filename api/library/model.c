@@ -26,6 +26,13 @@ static hloc_array *describe(Arena *arena, const Array *arrays, int count)
     return described;
 }
 
+static bool check_one_device(ApiCall *call, const char *name, const Plan *plan)
+{
+    return plan_device_count(plan) == 1 ||
+           API_MISUSE(call, "'%s' is for %d devices, and the library runs a model on one: use hlorun", name,
+                      plan_device_count(plan));
+}
+
 bool model_adopt(ApiCall *call, InputFile cubin, hloc_model **model)
 {
     hloc_model *made = api_allocate(call, sizeof *made);
@@ -35,7 +42,8 @@ bool model_adopt(ApiCall *call, InputFile cubin, hloc_model **model)
     }
     *made = (hloc_model){.references = 1, .cubin = cubin};
     Plan *plan = &made->plan;
-    if (!cubin_read(cubin.name, (Bytes){cubin.data, (int64_t)cubin.size}, plan, &call->diag)) {
+    if (!cubin_read(cubin.name, (Bytes){cubin.data, (int64_t)cubin.size}, plan, &call->diag) ||
+        !check_one_device(call, cubin.name, plan)) {
         hloc_model_free(made);
         return false;
     }

@@ -50,7 +50,6 @@ static hloc_error *compile(const char *text, hloc_model **compiled)
 static int open_all(void **state)
 {
     (void)state;
-    simulator_set_device_count(2);
     OK(compile(accumulate, &model));
     OK(hloc_device_open(HLOC_SIM, 0, &device));
     return 0;
@@ -185,6 +184,15 @@ static void compiling_reports_and_takes_options(void **state)
     FAILS(hloc_compile(NULL, accumulate, length, &options.known, &compiled), "does not have");
 }
 
+static void several_devices_are_refused(void **state)
+{
+    (void)state;
+    hloc_model *compiled;
+    FAILS(compile("HloModule m, replica_count=2\nENTRY e {\n  ROOT a = u32[] replica-id()\n}", &compiled),
+          "'test.hlo' is for 2 devices");
+    assert_null(compiled);
+}
+
 static void null_is_an_error_or_harmless(void **state)
 {
     (void)state;
@@ -225,7 +233,7 @@ static void devices_and_buffers_check_their_ranges(void **state)
     hloc_buffer *buffer, *part;
     FAILS(hloc_device_open((hloc_platform)3, 0, &other), "no platform 3");
     FAILS(hloc_device_open(HLOC_SIM, -1, &other), "no GPU -1");
-    FAILS(hloc_device_open(HLOC_SIM, 2, &other), "too few GPUs");
+    FAILS(hloc_device_open(HLOC_SIM, 8, &other), "too few GPUs");
     FAILS(hloc_buffer_create(device, (size_t)1 << 50, &buffer), "out of memory");
     FAILS(hloc_buffer_create(device, SIZE_MAX, &buffer), "no buffer can have");
     OK(create_filled(device, 1, &buffer));
@@ -458,6 +466,7 @@ int main(void)
         cmocka_unit_test(arrays_are_described),
         cmocka_unit_test(cubins_survive_files_and_memory),
         cmocka_unit_test(compiling_reports_and_takes_options),
+        cmocka_unit_test(several_devices_are_refused),
         cmocka_unit_test(null_is_an_error_or_harmless),
         cmocka_unit_test(devices_and_buffers_check_their_ranges),
         cmocka_unit_test(wrong_buffers_are_refused),
