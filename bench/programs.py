@@ -87,7 +87,7 @@ def layernorm_forward(rows: int = 16384, width: int = 4096) -> Program:
     return layer_norm, (norm_spec(F32, width), values(BF16, rows, width))
 
 
-@benchmark(rows=1024)
+@benchmark(rows=2048)
 def layernorm_backward(rows: int = 16384, width: int = 4096) -> Program:
     def forward_backward(p: Tree, x: Array, dy: Array) -> Tree:
         y, pullback = jax.vjp(layer_norm, p, x)
@@ -214,7 +214,7 @@ def llama_decode(
     return decode, (params, caches, indices(vocabulary, 1), indices(context))
 
 
-@benchmark(batch=2, side=64)
+@benchmark(batch=2)
 def resnet18_forward(batch: int = 128, side: int = 224) -> Program:
     def conv_spec(size: int, fan_in: int, fan_out: int) -> Tree:
         statistics = {"mean": values(BF16, fan_out, bound=0.1), "var": scales(BF16, fan_out)}
