@@ -58,7 +58,7 @@ $(BUILD)/generated/%.c $(BUILD)/generated/%.h: %.l
 	flex --header-file=$(BUILD)/generated/$*.h -o $(BUILD)/generated/$*.c $<
 
 $(BUILD)/generated/%.o: $(BUILD)/generated/%.c | $(GRAMMARS) $(SCANNERS)
-	$(COMPILE) -c $< -o $@
+	$(COMPILE) -Wno-misleading-indentation -c $< -o $@
 
 $(BUILD)/objects/%.o: %.c $(BUILD)/cuda.mk | $(GRAMMARS) $(SCANNERS)
 	@mkdir -p $(@D)
@@ -158,5 +158,7 @@ format: lint-tools
 
 clean:
 	rm -rf $(BUILD)
+
+-include tests/fuzz/fuzz.mk
 
 -include $(shell find $(BUILD)/objects $(BUILD)/generated -name '*.d' 2>/dev/null)

@@ -354,6 +354,17 @@ static void print_attributes(const Printer *printer, const Instr *instr)
     }
 }
 
+void print_hlo_attributes(const Instr *instr, Writer *out)
+{
+    const char *separator = "";
+    for (const HloAttribute *row = hlo_attributes; row->name; row++)
+        if (is_printed(row, instr) && row->syntax != SYNTAX_COMPUTATION && row->syntax != SYNTAX_COMPUTATIONS) {
+            writer_format(out, "%s%s=", separator, row->name);
+            print_value(&(Printer){.out = out}, row, instr);
+            separator = ", ";
+        }
+}
+
 /* Computations and the module. */
 
 static void print_instr(const Printer *printer, const Instr *instr)

@@ -2,9 +2,8 @@
 #ifndef HLOC_REFERENCE_SCALAR_H
 #define HLOC_REFERENCE_SCALAR_H
 
-#include <complex.h>
-
 #include "ir/ir.h"
+#include "support/complex.h"
 
 /* Room for an element of any type. */
 typedef struct {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a make target lacks, saying what and why. It is quick and silent when nothing is missing.
 #   setup.sh build CUDA_MK    the compiler, libraries and CUDA; writes where CUDA is to CUDA_MK
-#   setup.sh test | install-test | lint | bench
+#   setup.sh test | install-test | lint | bench | fuzz
 set -euo pipefail
 
 scripts=$(dirname "$0")
@@ -17,6 +17,7 @@ take_lock() { mkdir -p "$downloads" && exec 9>"$downloads/setup.lock" && flock 9
 
 has_program() { command -v "$1" >/dev/null; }
 has_header() { echo "#include <$1>" | "${compiler[@]}" -E -x c - >/dev/null 2>&1; }
+has_runtime() { compgen -G "$("${FUZZ_CC:-clang}" --print-runtime-dir)/libclang_rt.$1*.a" >/dev/null; }
 has_module() { python3 -c "import $1" 2>/dev/null; }
 
 # Reads rows of `KIND NAME PACKAGE PURPOSE`, and installs the package of each NAME that has_KIND does not find.
@@ -77,7 +78,10 @@ EOF
     need_cuda "$2"
     ;;
 test)
-    need_packages <<<"header cmocka.h libcmocka-dev for the unit tests"
+    need_packages <<EOF
+header cmocka.h libcmocka-dev for the unit tests
+program dot graphviz to test hloc graph
+EOF
     need_python "$scripts/requirements-test.txt" "to run the tests"
     ;;
 install-test) need_packages <<<"program pkg-config pkg-config to build against the installed libraries" ;;
@@ -97,6 +101,11 @@ bench)
         say "installing JAX's plugin for CUDA $major, to time JAX on the GPU"
         pip_install -r "$scripts/requirements-bench.txt" "jax[cuda$major]" || fail "pip could not install the plugin"
     fi
+    ;;
+fuzz)
+    need_packages <<<"program ${FUZZ_CC:-clang} clang to build the fuzzers"
+    version=$("${FUZZ_CC:-clang}" -dumpversion)
+    need_packages <<<"runtime fuzzer libclang-rt-${version%%.*}-dev for libFuzzer and the sanitizers"
     ;;
 *) fail "unknown step '$1'" ;;
 esac

@@ -33,6 +33,17 @@ Tolerance module_tolerance(const Module *module, bool highest_precision)
     return tolerance;
 }
 
+Tolerance flags_tolerance(const Flags *flags, const Module *module)
+{
+    /* What run_hlo_module takes for the bound that is not given. */
+    const double default_bound = 1e-3;
+    Tolerance tolerance = module_tolerance(module, flags->highest_precision);
+    tolerance.has_bounds = flags->absolute_bound >= 0 || flags->relative_bound >= 0;
+    tolerance.absolute = flags->absolute_bound >= 0 ? flags->absolute_bound : default_bound;
+    tolerance.relative = flags->relative_bound >= 0 ? flags->relative_bound : default_bound;
+    return tolerance;
+}
+
 /* The median magnitude of the finite values that are not zero, rounded down to a power of two. A mean would let one
  * huge value, such as a mask's, excuse any error in the rest. */
 static double typical_size(ElementType type, const void *data, int64_t count)

@@ -4,6 +4,7 @@
 
 #include "api/signature.h"
 #include "ir/ir.h"
+#include "tools/flags.h"
 
 /* Integers, NaN and infinities must match exactly under any tolerance. */
 typedef struct {
@@ -17,6 +18,8 @@ typedef struct {
 
 /* What the narrowest floats inside a module allow its results, and its TF32 dots unless `highest_precision`. */
 Tolerance module_tolerance(const Module *module, bool highest_precision);
+/* The same as the flags amend it. */
+Tolerance flags_tolerance(const Flags *flags, const Module *module);
 /* The error has a line for each result that differs, with the place of the worst difference. */
 bool compare_results(Arrays results, void *const *got, void *const *want, Tolerance tolerance, Diag *diag);
 

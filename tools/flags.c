@@ -135,6 +135,11 @@ static const char *take_passes(Setting setting)
     return take_text(setting);
 }
 
+static const char *take_pass(Setting setting)
+{
+    return !*setting.text || strchr(setting.text, ',') ? "the name of one pass" : take_passes(setting);
+}
+
 static const char *take_direction(Setting setting)
 {
     *(int *)setting.field = strcmp(setting.flag->name, "hlo-to-mlir") == 0 ? LANGUAGE_STABLEHLO : LANGUAGE_HLO;
@@ -142,8 +147,10 @@ static const char *take_direction(Setting setting)
 }
 
 enum {
-    PIPELINE = COMMAND_COMPILE | COMMAND_OPT | COMMAND_RUN,
-    WRITERS = COMMAND_COMPILE | COMMAND_OPT | COMMAND_TRANSLATE,
+    DUMPERS = COMMAND_COMPILE | COMMAND_OPT | COMMAND_RUN,
+    PIPELINE = DUMPERS | COMMAND_REDUCE | COMMAND_GRAPH,
+    RUNNERS = COMMAND_RUN | COMMAND_REDUCE,
+    WRITERS = COMMAND_COMPILE | COMMAND_OPT | COMMAND_TRANSLATE | COMMAND_REDUCE | COMMAND_GRAPH,
     EVERY = PIPELINE | WRITERS | COMMAND_VERIFY,
 };
 
@@ -158,18 +165,22 @@ static const Flag table[] = {
     {"to", "hlo|stablehlo", COMMAND_TRANSLATE, take_choice, AT(language), "the language to write"},
     {"hlo-to-mlir", NULL, COMMAND_TRANSLATE, take_direction, AT(language), "the same as --to=stablehlo"},
     {"mlir-to-hlo", NULL, COMMAND_TRANSLATE, take_direction, AT(language), "the same as --to=hlo"},
+    {"before", "PASS", COMMAND_GRAPH, take_pass, AT(before), "draw the module as it is before this pass"},
+    {"after", "PASS", COMMAND_GRAPH, take_pass, AT(after), "draw it as it is after this pass"},
+    {"command", "SHELL", COMMAND_REDUCE, take_text, AT(command), "keep this command failing; it gets the module as $1 and as its input"},
 
-    {"platform", "auto|cuda|sim|interpreter", COMMAND_RUN, take_platform, AT(platform), "auto is cuda if a GPU answers, else sim"},
+    {"platform", "auto|cuda|sim|interpreter", RUNNERS, take_platform, AT(platform), "auto is cuda if a GPU answers, else sim"},
     {"reference-platform", "interpreter", COMMAND_RUN, take_reference, AT(use_reference), "compare the results with the interpreter's"},
-    {"input", "FILE", COMMAND_RUN, take_another_path, AT(inputs), "arguments from a .npy, .npz or safetensors file; may be repeated; seeded random by default"},
+    {"input", "FILE", RUNNERS, take_another_path, AT(inputs), "arguments from a .npy, .npz or safetensors file; may be repeated; seeded random by default"},
     {"output", "FILE", COMMAND_RUN, take_path, AT(output), "write the results as out_0, out_1, ... in a .npz, or in FILE.safetensors"},
     {"compress", NULL, COMMAND_RUN, take_switch, AT(compress), "compress the .npz"},
     {"benchmark", NULL, COMMAND_RUN, take_switch, AT(benchmark), "print the median time of a run"},
     {"profile", NULL, COMMAND_RUN, take_switch, AT(profile), "print a table with a row for each launch"},
+    {"trace", "FILE.json", COMMAND_RUN, take_path, AT(trace), "with --profile, also write a trace that Perfetto opens"},
     {"iterations", "N", COMMAND_RUN, take_count, AT(iterations), "run N times, with new random arguments each time"},
     {"print-literals", NULL, COMMAND_RUN, take_switch, AT(print_literals), "print every element of the arguments and results"},
-    {"abs-error-bound", "X", COMMAND_RUN, take_bound, AT(absolute_bound), "accept a difference from the reference of at most X"},
-    {"rel-error-bound", "X", COMMAND_RUN, take_bound, AT(relative_bound), "accept one of at most X times the reference's value"},
+    {"abs-error-bound", "X", RUNNERS, take_bound, AT(absolute_bound), "accept a difference from the reference of at most X"},
+    {"rel-error-bound", "X", RUNNERS, take_bound, AT(relative_bound), "accept one of at most X times the reference's value"},
     {"rendezvous", "FILE", COMMAND_RUN, take_path, AT(rendezvous), "under mpirun or srun, drive one GPU and meet the other ranks through this file"},
     {"timeout", "SECONDS", COMMAND_RUN, take_seconds, AT(timeout), "how long a device waits for the others; 300 by default"},
     {"input-module", "FILE", COMMAND_RUN, take_another_path, AT(modules), "another way to name a module"},
@@ -180,7 +191,7 @@ static const Flag table[] = {
     {"strict", NULL, PIPELINE, take_switch, AT(strict), "use no fast forms: round after every 16-bit op, divide as IEEE does"},
     {"deterministic", NULL, PIPELINE, take_switch, AT(deterministic), "make floating-point scatters add in a fixed order"},
     {"devices", "N", PIPELINE, take_count, AT(devices), "the number of devices; by default the module's"},
-    {"dump-to", "DIR", PIPELINE, take_path, AT(dump_to), "keep the module after each pass, the CUDA, the PTX and the plan"},
+    {"dump-to", "DIR", DUMPERS, take_path, AT(dump_to), "keep the module after each pass, the CUDA, the PTX and the plan"},
     {"disable-passes", "A,B", PIPELINE, take_passes, AT(disabled_passes), "leave these passes out"},
     {"stats", "FILE.json", COMMAND_COMPILE | COMMAND_RUN, take_path, AT(stats), "write the launches and temporary memory of one run"},
 
@@ -213,7 +224,7 @@ static bool take_flag(Flags *flags, Command command, int count, char **words, in
             return diag_error(diag, NO_LOCATION, "%s needs a value: %s", spelling, flag->value);
         text = words[++*at];
     }
-    if (flag->commands == PIPELINE)
+    if (flag->commands == PIPELINE || flag->commands == DUMPERS)
         flags->compile_flag = spelling;
     const char *wanted = flag->take((Setting){flag, text, (char *)flags + flag->offset, &flags->arena});
     return !wanted || diag_error(diag, NO_LOCATION, "%s takes %s, not '%s'", spelling, wanted, text);

@@ -14,6 +14,8 @@ typedef enum {
     COMMAND_OPT = 4,
     COMMAND_TRANSLATE = 8,
     COMMAND_RUN = 16,
+    COMMAND_REDUCE = 32,
+    COMMAND_GRAPH = 64,
 } Command;
 
 /* These follow the order of the choices in the table. */
@@ -26,6 +28,7 @@ typedef struct {
     Arena arena;
     Words modules, inputs;
     const char *output, *stats, *dump_to, *passes, *disabled_passes, *input_format;
+    const char *before, *after, *command, *trace;
     int architecture; /* 0 if not given */
     int highest_precision, devices, emit, language, iterations;
     int platform; /* a PlatformKind */

@@ -6,6 +6,9 @@
 #include "ir/hlo_printer.h"
 #include "ir/stablehlo_printer.h"
 #include "runtime/cubin.h"
+#include "tools/graph/graph.h"
+#include "tools/progress.h"
+#include "tools/reduce/reduce.h"
 #include "tools/stats.h"
 #include "tools/tool.h"
 
@@ -28,6 +31,18 @@ static bool check_translate(const Flags *flags, Diag *diag)
            (flags->language != LANGUAGE_UNSET || diag_error(diag, NO_LOCATION, "say --to=hlo or --to=stablehlo"));
 }
 
+static bool check_reduce(const Flags *flags, Diag *diag)
+{
+    return check_module(flags, diag) &&
+           (flags->platform != PLATFORM_INTERPRETER ||
+            diag_error(diag, NO_LOCATION, "the interpreter is the reference, so --platform must be cuda or sim"));
+}
+
+static bool check_graph(const Flags *flags, Diag *diag)
+{
+    return check_module(flags, diag) && graph_check(flags, diag);
+}
+
 /* Loads the module, and writes the text that `work` makes of it unless there is none. */
 static bool with_module(const Flags *flags, bool (*work)(const Flags *, Module *, Writer *, Diag *), Diag *diag)
 {
@@ -39,8 +54,9 @@ static bool with_module(const Flags *flags, bool (*work)(const Flags *, Module *
     if (!module)
         return false;
     Writer text = {.arena = &module->arena};
-    bool ok = !work || (work(flags, module, &text, diag) &&
-                        (!text.data || file_write(flags->output ? flags->output : "-", text.data, text.length, diag)));
+    bool ok = !work || work(flags, module, &text, diag);
+    progress_hide();
+    ok = ok && (!text.data || file_write(flags->output ? flags->output : "-", text.data, text.length, diag));
     module_destroy(module);
     return ok;
 }
@@ -62,6 +78,7 @@ static bool write_cubin(const Flags *flags, const Plan *plan, Diag *diag)
 static bool emit(const Flags *flags, const Module *module, const Plan *plan, const char *source, Writer *text,
                  Diag *diag)
 {
+    progress_hide();
     switch (flags->emit) {
     case EMIT_HLO: print_hlo(module, text); break;
     case EMIT_CUDA: writer_string(text, source); break;
@@ -112,6 +129,12 @@ static bool translate(const Flags *flags, Module *module, Writer *text, Diag *di
     return true;
 }
 
+static bool draw(const Flags *flags, Module *module, Writer *file, Diag *diag)
+{
+    CompileOptions options = options_of(flags);
+    return graph_module(flags, module, &options, file, diag);
+}
+
 static bool run_compile(const Flags *flags, Diag *diag)
 {
     return with_module(flags, compile, diag);
@@ -136,6 +159,16 @@ static bool run_translate(const Flags *flags, Diag *diag)
     return with_module(flags, translate, diag);
 }
 
+static bool run_reduce(const Flags *flags, Diag *diag)
+{
+    return with_module(flags, reduce_module, diag);
+}
+
+static bool run_graph(const Flags *flags, Diag *diag)
+{
+    return with_module(flags, draw, diag);
+}
+
 static const Tool tools[] = {
     {"hloc compile", "MODULE -o model.cubin", "Compile a module to a self-contained cubin.", COMMAND_COMPILE,
      check_compile, run_compile},
@@ -145,6 +178,10 @@ static const Tool tools[] = {
      run_opt},
     {"hloc translate", "MODULE --to=hlo|stablehlo", "Write a module in either language.", COMMAND_TRANSLATE,
      check_translate, run_translate},
+    {"hloc reduce", "MODULE", "Shrink a module that fails to a small test, and name the pass to blame.", COMMAND_REDUCE,
+     check_reduce, run_reduce},
+    {"hloc graph", "MODULE -o graph.svg", "Draw a module, as .svg, .png, .pdf or .dot.", COMMAND_GRAPH, check_graph,
+     run_graph},
 };
 
 static void print_commands(FILE *stream)

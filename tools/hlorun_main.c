@@ -8,13 +8,11 @@
 #include "tools/compare.h"
 #include "tools/measure.h"
 #include "tools/npz.h"
+#include "tools/progress.h"
 #include "tools/safetensors.h"
 #include "tools/stats.h"
 #include "tools/tool.h"
 #include "tools/values.h"
-
-/* What run_hlo_module takes for the bound that is not given. */
-#define DEFAULT_ERROR_BOUND 1e-3
 
 /* One file's run. */
 typedef struct {
@@ -119,6 +117,7 @@ static bool prepare(Job *job, Diag *diag)
 {
     if (is_safetensors_path(job->flags->output) && !safetensors_can_hold(job->signature.results, diag))
         return false;
+    progress_show("loading");
     if (job->flags->inputs.count) {
         job->arguments = inputs_bind(job->inputs, job->signature.arguments, &job->arena, diag);
         if (!job->arguments)
@@ -137,13 +136,11 @@ static bool prepare(Job *job, Diag *diag)
 
 static bool check_results(Job *job, Diag *diag)
 {
-    const Flags *flags = job->flags;
-    Tolerance tolerance = module_tolerance(job->interpreted, flags->highest_precision);
-    tolerance.has_bounds = flags->absolute_bound >= 0 || flags->relative_bound >= 0;
-    tolerance.absolute = flags->absolute_bound >= 0 ? flags->absolute_bound : DEFAULT_ERROR_BOUND;
-    tolerance.relative = flags->relative_bound >= 0 ? flags->relative_bound : DEFAULT_ERROR_BOUND;
-    return interpret_module(job->interpreted, job->arguments, job->expected, diag) &&
-           compare_results(job->signature.results, job->results, job->expected, tolerance, diag);
+    Tolerance tolerance = flags_tolerance(job->flags, job->interpreted);
+    progress_show("running the interpreter");
+    bool ok = interpret_module(job->interpreted, job->arguments, job->expected, diag);
+    progress_hide();
+    return ok && compare_results(job->signature.results, job->results, job->expected, tolerance, diag);
 }
 
 static bool run_once(Job *job, int iteration, Diag *diag)
@@ -153,9 +150,11 @@ static bool run_once(Job *job, int iteration, Diag *diag)
         values_randomize(job->signature.arguments, job->random, (uint64_t)iteration);
     if (flags->print_literals)
         values_print(job->report, "arg", job->signature.arguments, job->arguments, true);
+    progress_show("running (%d of %d)", iteration + 1, flags->iterations);
     if (!(is_interpreted(job) ? interpret_module(job->interpreted, job->arguments, job->results, diag)
                               : cluster_run(&job->cluster, job->arguments, job->results, diag)))
         return false;
+    progress_hide();
     if (flags->print_literals || (!flags->output && iteration == flags->iterations - 1))
         values_print(job->report, "out", job->signature.results, (const void *const *)job->results,
                      flags->print_literals);
@@ -172,7 +171,7 @@ static bool run(Job *job, Diag *diag)
     if (flags->use_reference)
         fputs("the results match the interpreter's\n", job->report);
     return (!flags->benchmark || print_benchmark(job->report, &job->cluster, job->arguments, diag)) &&
-           (!flags->profile || print_profile(job->report, &job->cluster, job->arguments, diag));
+           (!flags->profile || print_profile(job->report, flags->trace, &job->cluster, job->arguments, diag));
 }
 
 /* The output is committed last, once nothing else can fail. */
@@ -216,7 +215,9 @@ static bool find_ranks(const Flags *flags, Ranks *ranks, Diag *diag)
 static bool run_files(const Flags *flags, const Target *target, const Inputs *inputs, Diag *diag)
 {
     int failures = 0, count = flags->modules.count;
-    FILE *report = flags->output && is_standard_output(flags->output) ? stderr : stdout;
+    bool is_output_taken =
+        (flags->output && is_standard_output(flags->output)) || (flags->trace && is_standard_output(flags->trace));
+    FILE *report = is_output_taken ? stderr : stdout;
     Ranks ranks;
     if (!find_ranks(flags, &ranks, diag))
         return false;
@@ -264,6 +265,8 @@ static bool check_flags(const Flags *flags, Diag *diag)
                           flags->modules.count);
     if (flags->compress && (!flags->output || is_safetensors_path(flags->output)))
         return diag_error(diag, NO_LOCATION, "--compress needs --output=FILE.npz");
+    if (flags->trace && (!flags->profile || flags->modules.count > 1))
+        return diag_error(diag, NO_LOCATION, "--trace needs --profile and one module");
     if (flags->platform == PLATFORM_INTERPRETER && (flags->benchmark || flags->profile || flags->stats))
         return diag_error(
             diag, NO_LOCATION,

@@ -6,6 +6,8 @@
 
 #include "runtime/step.h"
 #include "support/integer.h"
+#include "tools/progress.h"
+#include "tools/trace.h"
 
 enum { FEWEST_RUNS = 5, MOST_RUNS = 1000, BUDGET_MILLISECONDS = 1000, SECTOR_BYTES = 32, WIDEST_NAME = 48 };
 
@@ -20,12 +22,14 @@ bool print_benchmark(FILE *stream, Cluster *cluster, const void *const *argument
     bool is_simulated = cluster->platform->monitor;
     float times[MOST_RUNS], total = 0;
     int count = 0;
+    progress_show("timing");
     if (!cluster_time(cluster, arguments, &times[0], diag))
         return false;
     for (; count < FEWEST_RUNS || (!is_simulated && count < MOST_RUNS && total < BUDGET_MILLISECONDS);
          total += times[count++])
         if (!cluster_time(cluster, arguments, &times[count], diag))
             return false;
+    progress_hide();
     qsort(times, (size_t)count, sizeof *times, compare_times);
     fprintf(stream, "median %.4f ms over %d runs (fastest %.4f, slowest %.4f) on %s\n",
             (times[count / 2] + times[(count - 1) / 2]) / 2, count, times[0], times[count - 1],
@@ -61,12 +65,14 @@ static const char *name_of(const StepProfile *row)
     return row->step->name ? row->step->name : "";
 }
 
-bool print_profile(FILE *stream, Cluster *cluster, const void *const *arguments, Diag *diag)
+bool print_profile(FILE *stream, const char *trace, Cluster *cluster, const void *const *arguments, Diag *diag)
 {
     bool is_simulated = cluster->platform->monitor;
     Profile profile;
+    progress_show("profiling");
     if (!cluster_profile(cluster, arguments, &profile, diag))
         return false;
+    progress_hide();
     int width = (int)strlen("launch");
     for (int i = 0; i < profile.count; i++)
         width = (int)max_of(width, min_of((int64_t)strlen(name_of(profile.at[i])), WIDEST_NAME));
@@ -93,5 +99,5 @@ bool print_profile(FILE *stream, Cluster *cluster, const void *const *arguments,
         fputs("\n", stream);
     else
         print_times(stream, &total, total_bytes);
-    return true;
+    return !trace || trace_write(profile, is_simulated ? NULL : cluster->sessions[0].device.name, trace, diag);
 }

@@ -7,6 +7,7 @@
 #include "api/cluster.h"
 
 bool print_benchmark(FILE *stream, Cluster *cluster, const void *const *arguments, Diag *diag);
-bool print_profile(FILE *stream, Cluster *cluster, const void *const *arguments, Diag *diag);
+/* Also writes a trace to `trace`, unless that is NULL. */
+bool print_profile(FILE *stream, const char *trace, Cluster *cluster, const void *const *arguments, Diag *diag);
 
 #endif

@@ -1,30 +1,12 @@
 #include "tools/stats.h"
 
-#include <jansson.h>
-
 #include "runtime/step.h"
-#include "support/file.h"
-
-/* JSON holds only UTF-8, so a name in any other encoding keeps just its ASCII. */
-static json_t *name_value(const char *name)
-{
-    json_t *value = json_string(name);
-    if (value)
-        return value;
-    Arena arena = {0};
-    char *copy = arena_string(&arena, name ? name : "");
-    for (char *letter = copy; *letter; letter++)
-        if (*letter & 0x80)
-            *letter = '?';
-    value = json_string(copy);
-    arena_release(&arena);
-    return value;
-}
+#include "tools/json.h"
 
 static json_t *launch_value(const Plan *plan, const Step *step, int64_t repeats)
 {
     json_t *launch =
-        json_pack("{s:o, s:s, s:I, s:I}", "name", name_value(step->name), "kind", step_types[step->kind]->launch_kind,
+        json_pack("{s:o, s:s, s:I, s:I}", "name", json_text(step->name), "kind", step_types[step->kind]->launch_kind,
                   "repeats", (json_int_t)repeats, "bytes", (json_int_t)step->bytes_moved);
     if (step->kind != STEP_KERNEL)
         return launch;
@@ -56,22 +38,11 @@ static bool add_launches(json_t *launches, const Plan *plan, const Steps *steps,
     return true;
 }
 
-static int write_piece(const char *text, size_t size, void *writer)
-{
-    writer_bytes(writer, text, size);
-    return 0;
-}
-
 bool stats_write(const Plan *plan, const char *path, Diag *diag)
 {
-    Writer text = {.arena = &(Arena){0}};
     json_t *stats = json_pack("{s:I, s:[]}", "temp_bytes", (json_int_t)plan->temp_bytes, "launches");
-    bool ok = stats && add_launches(json_object_get(stats, "launches"), plan, &plan->steps, 1) &&
-              json_dump_callback(stats, write_piece, &text, JSON_INDENT(2)) == 0;
+    if (stats && add_launches(json_object_get(stats, "launches"), plan, &plan->steps, 1))
+        return json_write(stats, path, diag);
     json_decref(stats);
-    writer_string(&text, "\n");
-    ok = ok ? file_write(path, text.data, text.length, diag)
-            : diag_error(diag, NO_LOCATION, "not enough memory for '%s'", path);
-    arena_release(text.arena);
-    return ok;
+    return json_write(NULL, path, diag);
 }

@@ -8,6 +8,7 @@
 #include "api/version.h"
 #include "ir/hlo_printer.h"
 #include "runtime/cubin.h"
+#include "tools/progress.h"
 
 void tool_start(void)
 {
@@ -17,6 +18,7 @@ void tool_start(void)
 
 void tool_report(Diag *diag)
 {
+    progress_hide();
     fflush(stdout);
     fprintf(stderr, "%s%s", writer_text(&diag->remarks), diag->error ? diag->error : "");
     diag_release(diag);
@@ -67,6 +69,7 @@ int tool_main(const Tool *tool, int count, char **words)
 
 Module *tool_load(const InputFile *file, Diag *diag)
 {
+    progress_show("reading the module");
     if (!is_cubin((Bytes){file->data, (int64_t)file->size}))
         return load_module(file->name, file->data, file->size, diag);
     diag_record_error(diag, NO_LOCATION, "'%s' is already compiled, and this needs the module's text", file->name);
@@ -103,9 +106,12 @@ typedef struct {
     int count;
 } Dumps;
 
-static bool dump_module(void *user, const char *pass, const Module *module, Diag *diag)
+static bool after_pass(void *user, const char *pass, const Module *module, Diag *diag)
 {
     Dumps *dumps = user;
+    progress_show("running passes: %s is done", pass);
+    if (!dumps->folder)
+        return true;
     Writer text = {.arena = &(Arena){0}};
     print_hlo(module, &text);
     return dump(dumps->folder, arena_format(text.arena, "%02d-%s.hlo", dumps->count++, pass), &text, diag);
@@ -114,10 +120,9 @@ static bool dump_module(void *user, const char *pass, const Module *module, Diag
 bool tool_optimize(const Flags *flags, Module *module, const char *passes, CompileOptions options, Diag *diag)
 {
     Dumps dumps = {flags->dump_to, 0};
-    options.after_pass = flags->dump_to ? dump_module : NULL;
+    options.after_pass = after_pass;
     options.user = &dumps;
-    return (!flags->dump_to || dump_module(&dumps, "input", module, diag)) &&
-           optimize_module(module, passes, &options, diag);
+    return after_pass(&dumps, "input", module, diag) && optimize_module(module, passes, &options, diag);
 }
 
 static bool dump_plan(const Flags *flags, const char *name, void (*print)(const Plan *, Writer *), const Plan *plan,
@@ -133,6 +138,7 @@ static bool dump_plan(const Flags *flags, const char *name, void (*print)(const 
 bool tool_generate(const Flags *flags, const Module *module, CompileOptions options, Plan *plan, const char **source,
                    Diag *diag)
 {
+    progress_show("generating kernels");
     if (!generate_plan(module, &options, plan, source, diag) || !dump_plan(flags, "plan.txt", plan_print, plan, diag))
         return false;
     if (!flags->dump_to)
@@ -150,5 +156,6 @@ void print_ptx(const Plan *plan, Writer *writer)
 
 bool tool_assemble(const Flags *flags, Plan *plan, const char *source, Diag *diag)
 {
+    progress_show("compiling %d kernels with NVRTC", plan->kernels.count);
     return backend_assemble(plan, source, diag) && dump_plan(flags, "model.ptx", print_ptx, plan, diag);
 }

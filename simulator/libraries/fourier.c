@@ -1,6 +1,6 @@
 #include "simulator/libraries/fourier.h"
+#include "support/complex.h"
 
-#include <complex.h>
 #include <math.h>
 #include <stdlib.h>
 

@@ -2,15 +2,9 @@
 #ifndef HLOC_SIMULATOR_LIBRARIES_MATMUL_H
 #define HLOC_SIMULATOR_LIBRARIES_MATMUL_H
 
-#include <complex.h>
-
 #include "simulator/memory.h"
+#include "support/complex.h"
 #include "support/element_type.h"
-
-/* glibc defines it only for GCC. */
-#ifndef CMPLX
-#define CMPLX(real, imaginary) __builtin_complex((double)(real), (double)(imaginary))
-#endif
 
 /* With any transposition applied. Steps are in elements. A matrix that is not used has no address. */
 typedef struct {

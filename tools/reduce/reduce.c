@@ -1,0 +1,174 @@
+#include "tools/reduce/reduce.h"
+
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "ir/hlo_printer.h"
+#include "tools/progress.h"
+#include "tools/reduce/report.h"
+#include "tools/reduce/shrink.h"
+#include "tools/reduce/trial.h"
+#include "tools/tool.h"
+
+/* An edit can make a loop endless, so a trial gets only so much longer than the first one took. */
+enum { PATIENCE_FACTOR = 4, PATIENCE_SECONDS = 10 };
+
+typedef struct {
+    Verdict verdict;
+    int stage; /* to blame */
+} Fault;
+
+typedef struct {
+    Arena *arena;
+    Trials trials;
+    Diag *diag;
+    Verdict wanted; /* of a trial that goes through `last_stage`, or of the user's command */
+    int last_stage, instructions, trial_count;
+} Job;
+
+static int whole_way(void)
+{
+    return stage_after_passes(STAGE_RUN);
+}
+
+/* An answer that a pass has changed stays changed, so the first such pass is found by halving. */
+static bool find_fault(Job *job, const char *text, Fault *fault)
+{
+    progress_show("compiling, running and interpreting the module");
+    if (!try_compiling(&job->trials, text, whole_way(), &fault->verdict, job->diag))
+        return false;
+    bool differs = fault->verdict.kind == VERDICT_MISMATCH;
+    fault->stage = differs ? stage_after_passes(STAGE_GENERATE) : fault->verdict.stage;
+    for (int first = 0; differs && first < fault->stage;) {
+        int middle = (first + fault->stage) / 2;
+        Verdict verdict;
+        progress_show("interpreting the module after %s", stage_name(job->arena, middle));
+        if (!try_compiling(&job->trials, text, middle, &verdict, job->diag))
+            return false;
+        if (verdict.kind == VERDICT_MISMATCH)
+            fault->stage = middle;
+        else
+            first = middle + 1;
+    }
+    return true;
+}
+
+static bool still_fails(void *user, Module *module, const char *text)
+{
+    Job *job = user;
+    Verdict verdict;
+    progress_show("reducing: %d instructions left, trial %d", job->instructions, ++job->trial_count);
+    bool fails =
+        !job->diag->error &&
+        (job->trials.flags->command ? try_command(&job->trials, text, &verdict, job->diag)
+                                    : try_compiling(&job->trials, text, job->last_stage, &verdict, job->diag)) &&
+        verdicts_agree(&verdict, &job->wanted);
+    if (fails)
+        job->instructions = count_instructions(module);
+    return fails;
+}
+
+static bool find_first_failure(Job *job, const char *text, const char *name)
+{
+    time_t start = time(NULL);
+    Fault fault = {0};
+    progress_show("running the command");
+    if (job->trials.flags->command ? !try_command(&job->trials, text, &fault.verdict, job->diag)
+                                   : !find_fault(job, text, &fault))
+        return false;
+    job->trials.seconds = PATIENCE_SECONDS + PATIENCE_FACTOR * (unsigned)(time(NULL) - start);
+    job->wanted = fault.verdict;
+    job->last_stage = fault.stage;
+    return fault.verdict.kind != VERDICT_PASSES ||
+           diag_error(job->diag, NO_LOCATION, "there is nothing to reduce: %s '%s'",
+                      job->trials.flags->command ? "the command succeeds on"
+                                                 : "the interpreter agrees with the compiled",
+                      name);
+}
+
+/* Trials stop after the pass to blame, which spares them NVRTC. If what they find then passes as a whole, because a
+ * later stage undoes the difference, they start again and go the whole way. */
+static const char *reduce_text(Job *job, const char *text, Fault *fault)
+{
+    const char *reduced = shrink(text, still_fails, job, job->arena);
+    if (job->diag->error || !find_fault(job, reduced, fault))
+        return NULL;
+    if (job->trials.flags->command || fault->verdict.kind != VERDICT_PASSES || job->last_stage == whole_way())
+        return reduced;
+    job->last_stage = whole_way();
+    return reduce_text(job, text, fault);
+}
+
+static const char *ending_of(Arena *arena, int status)
+{
+    return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : arena_format(arena, "status %d", WEXITSTATUS(status));
+}
+
+static const char *describe(const Job *job, const Fault *fault)
+{
+    const char *stage = stage_name(job->arena, fault->stage), *message = fault->verdict.message;
+    int line = (int)strcspn(message, "\n");
+    switch (fault->verdict.kind) {
+    case VERDICT_MISMATCH:
+        return arena_format(job->arena, "%s changes the answer:%.*s", stage, (int)strcspn(message + line + 1, "\n") - 1,
+                            message + line + 2);
+    case VERDICT_ERROR: return arena_format(job->arena, "%s fails: %.*s", stage, line, message);
+    case VERDICT_CRASH:
+        return arena_format(job->arena, "%s crashes (%s)%s%.*s", stage, ending_of(job->arena, fault->verdict.status),
+                            line ? ": " : "", line, message);
+    default:
+        return job->trials.flags->command
+                   ? arena_format(job->arena, "the command fails (%s)", ending_of(job->arena, job->wanted.status))
+                   : "the fault comes and goes";
+    }
+}
+
+/* Names each parameter's arrays, so that they can be found again when others have gone. */
+static bool take_inputs(const Job *job, Module *module, Inputs *inputs)
+{
+    const Flags *flags = job->trials.flags;
+    for (int i = 0; i < flags->inputs.count; i++)
+        if (!inputs_add(inputs, flags->inputs.at[i], job->diag))
+            return false;
+    Signature signature;
+    if (!flags->inputs.count)
+        return true;
+    if (!prepare_reference(&job->trials, module, &signature, job->diag))
+        return false;
+    const void **data = inputs_bind(inputs, signature.arguments, job->arena, job->diag);
+    Tensor *tensors = ARENA_ARRAY(job->arena, Tensor, signature.arguments.count);
+    for (int i = signature.arguments.count - 1; data && i >= 0; i--) {
+        tensors[i] = (Tensor){signature.arguments.at[i], .data = data[i]};
+        *map_string_slot(job->trials.given, tensors[i].array.name) = &tensors[i];
+    }
+    return data;
+}
+
+bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag)
+{
+    Arena *arena = &module->arena;
+    Writer text = {.arena = arena};
+    Inputs inputs = {0};
+    Fault fault;
+    Diag repeated = {0};
+    int original_count = count_instructions(module);
+    Job job = {arena, {flags, .given = &(Map){.arena = arena}}, diag, .instructions = original_count};
+    print_hlo(module, &text);
+    /* As printed, since that makes the parameters' names unique. */
+    Module *printed = load_module("module", text.data, text.length, &repeated);
+    bool ok = (printed || diag_error(diag, NO_LOCATION, "internal error: the printed module does not read back: %s",
+                                     repeated.error)) &&
+              take_inputs(&job, printed, &inputs) && find_first_failure(&job, text.data, flags->modules.at[0]);
+    const char *reduced = ok ? reduce_text(&job, text.data, &fault) : NULL;
+    if (reduced) {
+        diag_note(diag, NO_LOCATION, "reduced %d instructions to %d in %d trials", original_count, job.instructions,
+                  job.trial_count);
+        diag_note(diag, NO_LOCATION, "%s", describe(&job, &fault));
+        write_report(&job.trials, describe(&job, &fault), reduced, test);
+    }
+    diag_release(&repeated);
+    module_destroy(printed);
+    inputs_release(&inputs);
+    return reduced;
+}

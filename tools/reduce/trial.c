@@ -1,0 +1,243 @@
+#include "tools/reduce/trial.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "api/cluster.h"
+#include "api/interpret.h"
+#include "api/platform.h"
+#include "tools/compare.h"
+#include "tools/tool.h"
+
+enum { COMMAND_NOT_FOUND = 127 };
+
+typedef struct {
+    const Trials *trials;
+    const char *text, *path;
+    int last_stage;
+    Verdict *verdict; /* in memory that the two processes share */
+} Trial;
+
+int stage_after_passes(int stage)
+{
+    int count = 0;
+    while (pipeline[count])
+        count++;
+    return count + stage;
+}
+
+const char *stage_name(Arena *arena, int stage)
+{
+    static const char *const names[] = {"code generation", "the run", "the interpreter"};
+    if (stage >= stage_after_passes(0))
+        return names[stage - stage_after_passes(0)];
+    int earlier = 0;
+    for (int i = 0; i < stage; i++)
+        earlier += pipeline[i] == pipeline[stage];
+    return earlier ? arena_format(arena, "run %d of the pass '%s'", earlier + 1, pipeline[stage]->name)
+                   : arena_format(arena, "the pass '%s'", pipeline[stage]->name);
+}
+
+bool prepare_reference(const Trials *trials, Module *module, Signature *signature, Diag *diag)
+{
+    if (!interpreter_prepare(module, trials->flags->devices, diag))
+        return false;
+    *signature = host_signature(module_signature(module, &module->arena), &module->arena);
+    return true;
+}
+
+void **trial_arguments(const Trials *trials, Arrays parameters, Arena *arena, Diag *diag)
+{
+    void **data = values_allocate(parameters, arena, diag);
+    if (data)
+        values_randomize(parameters, data, 0);
+    const Tensor *given = NULL;
+    for (int i = 0; data && i < parameters.count; i++) {
+        const Array *array = &parameters.at[i];
+        bool is_next_leaf = i && strcmp(array->name, array[-1].name) == 0;
+        given = !is_next_leaf ? map_get_string(trials->given, array->name) : given ? given + 1 : NULL;
+        if (given && array_bytes(array) && array_bytes(array) <= array_bytes(&given->array))
+            memcpy(data[i], given->data, (size_t)array_bytes(array));
+    }
+    return data;
+}
+
+/* The child. It ends with the trial, so it frees nothing. */
+
+static bool run_plan(const Trial *trial, const Module *module, const Target *target, const CompileOptions *options,
+                     const void *const *arguments, void *const *results, Diag *diag)
+{
+    Plan plan = {0};
+    Cluster cluster;
+    const char *source;
+    trial->verdict->stage = stage_after_passes(STAGE_GENERATE);
+    if (!generate_plan(module, options, &plan, &source, diag) || !backend_assemble(&plan, source, diag))
+        return false;
+    trial->verdict->stage = stage_after_passes(STAGE_RUN);
+    return target_prepare(target, &plan, diag) &&
+           cluster_open(&cluster, &target->platform, &plan, (ClusterOptions){.timeout = trial->trials->flags->timeout},
+                        diag) &&
+           cluster_run(&cluster, arguments, results, diag);
+}
+
+static bool interpret_so_far(Module *module, const Flags *flags, const void *const *arguments, void *const *results,
+                             Diag *diag)
+{
+    return ((module->properties & IR_PER_DEVICE) || interpreter_prepare(module, flags->devices, diag)) &&
+           interpret_module(module, arguments, results, diag);
+}
+
+static bool compile_and_compare(const Trial *trial, Diag *diag)
+{
+    const Flags *flags = trial->trials->flags;
+    bool runs = trial->last_stage >= stage_after_passes(STAGE_GENERATE);
+    Arena arena = {0};
+    Target target;
+    Module *module = load_module("module", trial->text, strlen(trial->text), diag);
+    Module *reference = load_module("module", trial->text, strlen(trial->text), diag);
+    if (!module || !reference || !target_choose(&target, (PlatformKind)flags->platform, diag))
+        return false;
+    CompileOptions options = tool_options(flags, target.architecture);
+    options.verify_each = true;
+    for (int stage = 0; stage <= trial->last_stage && pipeline[stage]; stage++) {
+        trial->verdict->stage = stage;
+        if (!run_passes(module, pipeline[stage]->name, &options, diag))
+            return false;
+    }
+    Signature signature;
+    if (!prepare_reference(trial->trials, reference, &signature, diag))
+        return false;
+    const void *const *arguments =
+        (const void *const *)trial_arguments(trial->trials, signature.arguments, &arena, diag);
+    void **got = values_allocate(signature.results, &arena, diag);
+    void **want = values_allocate(signature.results, &arena, diag);
+    if (!arguments || !got || !want || (runs && !run_plan(trial, module, &target, &options, arguments, got, diag)))
+        return false;
+    trial->verdict->stage = stage_after_passes(STAGE_INTERPRET);
+    if ((!runs && !interpret_so_far(module, flags, arguments, got, diag)) ||
+        !interpret_module(reference, arguments, want, diag))
+        return false;
+    if (!compare_results(signature.results, got, want, flags_tolerance(flags, reference), diag))
+        trial->verdict->kind = VERDICT_MISMATCH;
+    return true;
+}
+
+static int be_compiler(const Trial *trial)
+{
+    Diag diag = {0};
+    if (!compile_and_compare(trial, &diag))
+        trial->verdict->kind = VERDICT_ERROR;
+    const char *cause = diag.error ? strstr(diag.error, "error: ") + strlen("error: ") : "";
+    bool has_excerpt = diag.error && cause != diag.error + strlen("error: ");
+    snprintf(trial->verdict->message, sizeof trial->verdict->message, "%.*s",
+             (int)(has_excerpt ? strcspn(cause, "\n") : strlen(cause)), cause);
+    return EXIT_SUCCESS;
+}
+
+static int be_command(const Trial *trial)
+{
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_DFL);
+    if (dup2(open(trial->path, O_RDONLY), STDIN_FILENO) >= 0)
+        execl("/bin/sh", "sh", "-c", trial->trials->flags->command, "sh", trial->path, NULL);
+    return COMMAND_NOT_FOUND;
+}
+
+/* The parent. */
+
+/* The child leads a process group, so that whatever a command started ends with it. */
+static bool run_child(const Trial *trial, int (*work)(const Trial *), FILE *log, int *status)
+{
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        setpgid(0, 0);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        dup2(fileno(log), STDOUT_FILENO);
+        dup2(fileno(log), STDERR_FILENO);
+        alarm(trial->trials->seconds);
+        _exit(work(trial));
+    }
+    if (child < 0 || waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT) != 0)
+        return false;
+    kill(-child, SIGKILL);
+    return waitpid(child, status, 0) == child;
+}
+
+static bool hold_trial(Trial trial, int (*work)(const Trial *), Verdict *verdict, Diag *diag)
+{
+    FILE *log = tmpfile();
+    int status = 0;
+    trial.verdict = mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    bool ok = (log && trial.verdict != MAP_FAILED && run_child(&trial, work, log, &status)) ||
+              diag_error(diag, NO_LOCATION, "cannot start a process for a trial: %s", strerror(errno));
+    *verdict = ok ? *trial.verdict : (Verdict){0};
+    if (status) {
+        bool is_late = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+        verdict->kind = is_late ? VERDICT_SLOW : work == be_command ? VERDICT_COMMAND : VERDICT_CRASH;
+        verdict->status = status;
+        if (fseek(log, 0, SEEK_SET) != 0 || !fgets(verdict->message, sizeof verdict->message, log))
+            *verdict->message = '\0';
+    }
+    if (trial.verdict != MAP_FAILED)
+        munmap(trial.verdict, sizeof *verdict);
+    if (log)
+        fclose(log);
+    return ok;
+}
+
+bool try_compiling(const Trials *trials, const char *text, int last_stage, Verdict *verdict, Diag *diag)
+{
+    return hold_trial((Trial){trials, text, .last_stage = last_stage}, be_compiler, verdict, diag);
+}
+
+bool try_command(const Trials *trials, const char *text, Verdict *verdict, Diag *diag)
+{
+    Arena arena = {0};
+    const char *folder = getenv("TMPDIR");
+    char *path = arena_format(&arena, "%s/hloc-reduce-XXXXXX.hlo", folder && *folder ? folder : "/tmp");
+    int descriptor = mkstemps(path, strlen(".hlo"));
+    bool ok = descriptor >= 0 || diag_error(diag, NO_LOCATION, "cannot write '%s': %s", path, strerror(errno));
+    if (ok) {
+        close(descriptor);
+        ok = file_write(path, text, strlen(text), diag) &&
+             hold_trial((Trial){trials, text, .path = path}, be_command, verdict, diag);
+        unlink(path);
+    }
+    arena_release(&arena);
+    return ok && (!WIFEXITED(verdict->status) || WEXITSTATUS(verdict->status) != COMMAND_NOT_FOUND ||
+                  diag_error(diag, NO_LOCATION, "the shell cannot run the command: %.*s",
+                             (int)strcspn(verdict->message, "\n"), verdict->message));
+}
+
+/* The next letter of the first line that is not in a quoted name or in a word with a digit, or 0. */
+static char next_letter(const char **text)
+{
+    for (const char *at = *text; *at && *at != '\n'; at++) {
+        size_t word = strcspn(at, " \n");
+        if (strcspn(at, "0123456789'") < word)
+            at += word - 1;
+        else if (isalpha((unsigned char)*at))
+            return *(*text = at + 1, at);
+    }
+    return 0;
+}
+
+bool verdicts_agree(const Verdict *a, const Verdict *b)
+{
+    if (a->kind != b->kind || a->stage != b->stage || a->status != b->status)
+        return false;
+    const char *first = a->message, *second = b->message;
+    for (char letter = 1; letter && a->kind != VERDICT_COMMAND;)
+        if ((letter = next_letter(&first)) != next_letter(&second))
+            return false;
+    return true;
+}
