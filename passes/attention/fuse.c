@@ -90,6 +90,7 @@ static Instr *copy_factor(Outline *o, Role role, Dims features)
     Position at = attention_variables(&o->algebra, o->a, role);
     Element x = attention_element(&o->algebra, o->a, role, at);
     Instr *factor = x.instr, *base = NULL;
+    Dims order = with_last(features, instr_rank(factor));
     for (int depth = 0; depth < MOST_INLINED_OPS; depth++) {
         if (feature_alignment(&o->algebra, x, at.feature))
             base = x.instr;
@@ -100,7 +101,6 @@ static Instr *copy_factor(Outline *o, Role role, Dims features)
     if (base)
         return copy_down_to(o, factor, base);
     Builder b = builder_at(o->a->second);
-    Dims order = with_last(features, instr_rank(factor));
     return build_transpose(&o->builder, parameter_for(o, build_transpose(&b, factor, order)), dims_invert(order));
 }
 

@@ -12,8 +12,8 @@ enum {
     MOST_SHARED_BYTES = 99 * 1024,
     /* Two blocks then fit on a processor of an A100. */
     PREFERRED_SHARED_BYTES = 81 * 1024,
-    /* Of a thread's 255 registers, for its scores and sums, beside one mask or bias and beside more. */
-    MOST_ACCUMULATORS = 160,
+    /* Of a thread's 255 registers, for its sums, scores and packed weights, beside one mask or bias and beside more. */
+    MOST_ACCUMULATORS = 176,
     MOST_CROWDED_ACCUMULATORS = 112,
     BLOCKS_TO_FILL_GPU = 256,
 };
@@ -153,7 +153,7 @@ bool attention_tiling(const Attention *a, Tiling *t)
         bool is_too_tall = t->rows > 64 && (t->blocks < BLOCKS_TO_FILL_GPU ||
                                             4 * round_up(a->rows, t->rows) > 5 * round_up(a->rows, 64));
         if (!is_too_tall && t->keys < a->keys + 32 && t->shared_bytes <= PREFERRED_SHARED_BYTES &&
-            t->rows * (t->keys + t->width) <= accumulators * ATTENTION_THREADS)
+            t->rows * (t->keys * 3 / 2 + t->width) <= accumulators * ATTENTION_THREADS)
             break;
     }
     return max_of(t->depth, t->width) <= LARGEST_HEAD && t->shared_bytes <= MOST_SHARED_BYTES;

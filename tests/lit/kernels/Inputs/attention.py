@@ -185,6 +185,13 @@ def fuses(name, *forms, launches=1, coalesces=True, **options):
     return int(rows[0][0])
 
 
+def fits_in_registers(name, **options):
+    stats = Path(f"{PREFIX}.json")
+    run(["hloc", "compile", write(name, (), options), "--arch=sm_90", f"--stats={stats}", "-o", f"{PREFIX}.cubin"])
+    (kernel,) = json.loads(stats.read_text())["launches"]
+    assert kernel["spill_bytes"] == 0, (name, kernel)
+
+
 def stays(name, *forms, flags=(), **options):
     assert not is_fused(write(name, forms, options), *flags), name
 
@@ -210,6 +217,10 @@ fuses("empty_rows_zero", "gated")
 # A window leaves one or two of the sixteen tiles.
 whole, window = (fuses(f"window_{n}", h=1, q=128, k=1024, scores=band(-n, 60 + n)) for n in (1024, 0))
 assert whole is None or window < 0.3 * whole, (whole, window)
+
+for size in (96, 128):
+    fits_in_registers(f"large_{size}", h=128, q=577, k=577, d=size, e=size, kind="bf16", scores=band(0))
+fits_in_registers("large_bias", h=128, q=577, k=577, d=96, e=96, scores=capped_with_bias)
 
 for form in (
     "returns_weights",
