@@ -102,7 +102,7 @@ static bool needs_network(const Cluster *cluster)
 static bool open_device(Worker *worker, Diag *diag)
 {
     const Cluster *cluster = worker->round->cluster;
-    Seat seat = {cluster->first_ordinal + worker->number, cluster->first_rank + worker->number,
+    Seat seat = {cluster->first_ordinal + worker->number, cluster->first_rank + worker->number, cluster->team.size - 1,
                  needs_network(cluster) ? &cluster->team : NULL};
     return session_open_at(worker->session, cluster->platform, cluster->plan, seat, diag);
 }

@@ -21,6 +21,7 @@ bool session_open_at(Session *session, const Platform *platform, const Plan *pla
     if (!device_open(&session->device, platform, seat.ordinal, diag))
         return false;
     session->device.rank = seat.rank;
+    session->device.extra_devices = seat.extra_devices;
     if (seat.team && !network_open(&session->device, seat.team, diag))
         return false;
     session->executable = executable_load(plan, &session->device, diag);

@@ -16,7 +16,7 @@ typedef struct {
 
 /* A device's place among those that run a plan. */
 typedef struct {
-    int ordinal, rank;
+    int ordinal, rank, extra_devices;
     const Team *team; /* NULL if it does not communicate */
 } Seat;
 

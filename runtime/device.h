@@ -24,7 +24,7 @@ typedef struct {
     int architecture;   /* 80 for sm_80 */
     int driver_version; /* the newest CUDA that it runs: 12040 for 12.4 */
     char name[128];
-    int rank;                /* among the devices that run a plan together */
+    int rank, extra_devices; /* its number among those that run a plan together, and how many the others are */
     struct Network *network; /* or NULL */
 } Device;
 

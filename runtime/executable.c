@@ -45,6 +45,9 @@ static bool load_kernels(Executable *executable, Diag *diag)
 {
     const Plan *plan = executable->plan;
     const Device *device = executable->device;
+    if (device->extra_devices != plan->extra_devices)
+        return diag_error(diag, NO_LOCATION, "the model runs on %d devices, not %d: run it with hlorun",
+                          plan_device_count(plan), device->extra_devices + 1);
     if (device->architecture < plan->architecture)
         return diag_error(diag, NO_LOCATION,
                           "the model was compiled for sm_%" PRId64 ", and the GPU (%s) is sm_%d: compile it with "

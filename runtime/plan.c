@@ -210,7 +210,8 @@ static void print_arrays(const char *role, const Array *arrays, int count, Write
         writer_format(writer, "%s%d %s %s", role, i, array_text(writer->arena, &arrays[i]),
                       arrays[i].name ? arrays[i].name : "");
         if (arrays[i].split.counts.count)
-            writer_format(writer, " of [%s]", dims_text(writer->arena, split_whole(&arrays[i].split, arrays[i].dims)));
+            writer_format(writer, ", a part of [%s]",
+                          dims_text(writer->arena, split_whole(&arrays[i].split, arrays[i].dims)));
         if (arrays[i].is_donated)
             writer_format(writer, " in argument%" PRId64, arrays[i].donor);
         writer_string(writer, "\n");

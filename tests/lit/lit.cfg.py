@@ -1,6 +1,7 @@
 """How lit runs the tests of the command lines. docs/building.md lists what a test may use."""
 
 import os
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -44,3 +45,11 @@ config.environment.update(
     ASAN_OPTIONS="abort_on_error=1:allocator_may_return_null=1:protect_shadow_gap=0",
     UBSAN_OPTIONS="abort_on_error=1:print_stacktrace=1",
 )
+
+gpus = runpy.run_path(str(here / "gpus.py"))
+device_count = gpus["gpu_count"]() if on_gpu else 8
+config.available_features.update(f"devices-{count}" for count in (4, 8) if count <= device_count)
+if device_count == 1 and gpus["nccl_version"](build) >= 23000:
+    config.environment.update(NCCL_MULTI_RANK_GPU_ENABLE="1", NCCL_MAX_CTAS="2")
+if device_count > 1 or "NCCL_MULTI_RANK_GPU_ENABLE" in config.environment:
+    config.available_features.add("two-ranks")
