@@ -218,10 +218,27 @@ static Labelled multiply_tiled(const PassContext *context, const Product *p, con
                       dims_join(dims_join(DIMS(GROUP), rows), DIMS(COLUMN))};
 }
 
+/* Whether every array on the way to the product is within the limit on sizes, although none of them is stored. */
+static bool windows_fit(const Instr *convolution)
+{
+    const Attributes *a = convolution->attributes;
+    const Window *window = &a->window;
+    Dims input = convolution->operands[0]->shape->dims, result = convolution->shape->dims;
+    double size = (double)input.at[a->input_dims.batch] * (double)input.at[a->input_dims.feature];
+    for (int d = 0; d < window->sizes.count; d++) {
+        int64_t lines = min_of(window->sizes.at[d], result.at[a->output_dims.spatial.at[d]]);
+        int64_t length = dilated(input.at[a->input_dims.spatial.at[d]], window->base_dilations.at[d]) +
+                         window->padding_low.at[d] + window->padding_high.at[d];
+        size *= (double)length * (double)(lines > 1 ? lines + 2 : 1);
+    }
+    return window->sizes.count <= MOST_SPATIAL_DIMENSIONS &&
+           size * MOST_THIN_COLUMNS * type_bytes(TYPE_C128) <= (double)MAX_ARRAY_BYTES;
+}
+
 Instr *lower_convolution(const PassContext *context, Builder *b, Instr *convolution)
 {
     const Attributes *a = convolution->attributes;
-    if (a->window.sizes.count > MOST_SPATIAL_DIMENSIONS)
+    if (!windows_fit(convolution))
         return NULL;
     Dims result = convolution->shape->dims;
     ElementType type = instr_type(convolution);

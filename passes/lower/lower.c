@@ -58,7 +58,8 @@ static bool check_scalar_computations(const Computation *computation, Diag *diag
     FOR_EACH_INSTR(instr, computation) {
         if (instr->op == OP_CONVOLUTION)
             return diag_error(diag, instr->location,
-                              "a convolution on the GPU has at most %d spatial dimensions; use --platform=interpreter",
+                              "on the GPU a convolution has at most %d spatial dimensions, and about 2^40 elements in "
+                              "all its windows; split it, or use --platform=interpreter",
                               MOST_SPATIAL_DIMENSIONS);
         if (instr->op == OP_WHILE || instr->op == OP_CONDITIONAL || instr->op == OP_FUSION)
             continue;
