@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "backend_cuda/planner.h"
-#include "passes/matmul.h"
 #include "ir/convolution.h"
 #include "passes/cudnn_calls.h"
+#include "passes/matmul.h"
 #include "support/integer.h"
 
 enum { SPATIAL = 3, THREADS = 256, TILE_EDGE = 64, TILES_TO_FILL_GPU = 256, LEAST_SPLIT_TERMS = 512 };
@@ -122,26 +122,31 @@ static void add_fallback(Planner *planner, Step *step)
     step_add_buffer(planner, step, g.parts > 1 ? plan_counters(planner, tiles) : (Buffer){0});
 }
 
+/* A ConvolutionKind, or -1. */
+static int kind_of(const Instr *call)
+{
+    int kind = COUNT_OF(targets) - 1;
+    while (kind >= 0 && strcmp(call->attributes->target, targets[kind]) != 0)
+        kind--;
+    return kind;
+}
+
 bool is_cudnn_call(const Instr *call)
 {
-    for (int kind = 0; kind < COUNT_OF(targets); kind++)
-        if (strcmp(call->attributes->target, targets[kind]) == 0)
-            return true;
-    return false;
+    return kind_of(call) >= 0;
 }
 
 bool plan_convolution(Planner *planner, Steps *steps, const Instr *call)
 {
     const Attributes *a = call->attributes;
-    Convolution c = {.type = instr_type(call),
+    Convolution c = {.kind = (ConvolutionKind)kind_of(call),
+                     .type = instr_type(call),
                      .tf32 = uses_tf32(call, planner->options),
                      .channels_last = a->input_dims.feature != 1,
                      .groups = a->feature_groups,
                      .padding = a->window.padding_low,
                      .strides = a->window.strides,
                      .dilations = a->window.window_dilations};
-    while (strcmp(a->target, targets[c.kind]) != 0)
-        c.kind++;
     Step *step = plan_step(planner, steps, STEP_CONVOLUTION, call);
     for (int i = 0; i < CONVOLUTION_ARRAY_COUNT; i++) {
         const Instr *array = i < call->operand_count ? call->operands[i] : call;

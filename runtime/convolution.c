@@ -213,9 +213,10 @@ static bool choose_algorithm(Dnn *dnn, ConvolutionKind kind, Call *call, Diag *d
     return diag_error(diag, NO_LOCATION, "cuDNN needs too large a workspace");
 }
 
+/* `refusal` holds no error when the library failed to start for an earlier step, which has given the note. */
 static void note_fallback(Dnn *dnn, const Step *step, const Diag *refusal, Diag *diag)
 {
-    if (!dnn->has_given_note)
+    if (refusal->error && !dnn->has_given_note)
         diag_note(diag, NO_LOCATION, "a slower kernel stands in for cuDNN, first in '%s' (%.*s)", step->name,
                   (int)strcspn(refusal->error, "\n"), refusal->error);
     dnn->has_given_note = true;

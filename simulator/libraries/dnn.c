@@ -265,7 +265,7 @@ static CUresult submit(const Problem *problem, const void *const *pointers, cons
     static const char *const call_names[] = {"cudnnConvolutionBackwardData", "cudnnConvolutionBackwardFilter",
                                              "cudnnConvolutionForward"};
     ENTER(NEED_HEALTHY);
-    size_t needed;
+    size_t needed = 0;
     Stream *stream;
     TRY(check_problem(problem, &needed));
     TRY(stream_find(problem->handle->stream, &stream));

@@ -31,20 +31,20 @@ static cufftResult fft_result(CUresult status)
     }
 }
 
-static CUresult find_plan(cufftHandle handle, FftPlan **plan)
+static FftPlan *find_plan(cufftHandle handle)
 {
-    Object *object;
-    LIST_FOREACH(object, &current_context()->objects, link)
-    if (object->kind == OBJECT_FFT_PLAN && (*plan = (FftPlan *)object)->number == handle)
-        return CUDA_SUCCESS;
-    return call_fail(CUDA_ERROR_INVALID_HANDLE, "cuFFT: %d is not a plan of the current context", handle);
+    Object *object = LIST_FIRST(&current_context()->objects);
+    while (object && (object->kind != OBJECT_FFT_PLAN || ((FftPlan *)object)->number != handle))
+        object = LIST_NEXT(object, link);
+    return (FftPlan *)object;
 }
 
 /* Takes the driver's lock and declares `plan`. */
-#define ENTER_PLAN(need)  \
-    ENTER(need);          \
-    FftPlan *plan = NULL; \
-    TRY(find_plan(handle, &plan))
+#define ENTER_PLAN(need)               \
+    ENTER(need);                       \
+    FftPlan *plan = find_plan(handle); \
+    if (!plan)                         \
+    return call_fail(CUDA_ERROR_INVALID_HANDLE, "cuFFT: %d is not a plan of the current context", handle)
 
 static CUresult create(cufftHandle *handle)
 {
