@@ -184,18 +184,19 @@ static const char *atom_text(Emitter *e, const Atom *atom)
     return *known;
 }
 
-/* Arithmetic wraps, so 32 bits serve whenever no part of the sum can pass 2^31. */
-static bool needs_64_bits(const Expr *x)
+/* Arithmetic wraps, so 32 bits serve if no part of the sum can pass 2^31. Half of that is left for masked positions,
+ * which overshoot their variables' ranges. */
+bool index_needs_64_bits(const Expr *x)
 {
     int64_t reach = llabs(x->constant);
     for (int i = 0; i < x->count; i++)
         reach += llabs(x->terms[i].coefficient) * x->terms[i].atom->greatest;
-    return reach > INT32_MAX;
+    return reach > INT32_MAX / 2;
 }
 
 const char *emit_index_text(Emitter *e, const Expr *x)
 {
-    bool wide = needs_64_bits(x);
+    bool wide = index_needs_64_bits(x);
     const char *suffix = wide ? "ull" : "u";
     Writer text = {.arena = e->arena};
     for (int i = 0; i < x->count; i++) {
@@ -245,8 +246,9 @@ const Expr *emit_bounded(Emitter *e, const Guard **guard, const Expr *x, int64_t
     if (always_within(x, count))
         return x;
     *guard = emit_guard(e, *guard, x, count);
-    return expr_variable(&e->algebra, let_index(e, emit_index_text(e, x), x->greatest, x->per_lane), count,
-                         x->per_lane);
+    ElementType type = type_of_class(x->least < 0 ? CLASS_SIGNED : CLASS_UNSIGNED, index_needs_64_bits(x) ? 8 : 4);
+    Value value = emit_let(e, (Value){.text = emit_index_text(e, x), .type = type, .per_lane = x->per_lane});
+    return expr_variable(&e->algebra, value.text, count, x->per_lane);
 }
 
 const Expr *emit_clamped(Emitter *e, Value value, int64_t count)

@@ -124,6 +124,7 @@ const Expr *emit_block(Emitter *e, int64_t blocks);
 const Expr *emit_thread(Emitter *e, int64_t threads);
 /* The first element of `chunk`, plus the lane. */
 const Expr *emit_lanes_of(Emitter *e, const Expr *chunk);
+bool index_needs_64_bits(const Expr *x);
 /* An unsigned CUDA expression, exact wherever x is not negative. */
 const char *emit_index_text(Emitter *e, const Expr *x);
 /* Adds 0 <= x < count to a guard. */

@@ -37,13 +37,18 @@ static int access_bytes(Emitter *e, ElementType type, const Expr *offset)
     return bytes >= 4 && bytes > type_bytes(type) ? bytes : 0;
 }
 
-/* A constant is added to the pointer, where the hardware takes it for free. */
+/* A constant is added to the pointer, where the hardware takes it for free. A 32-bit offset is given as signed: NVRTC
+ * may derive an address from a neighbouring one, even a masked one, as if no offset had wrapped below zero. */
 static const char *address_text(Emitter *e, const char *pointer, const Expr *offset)
 {
-    if (!offset->count || offset->constant <= 0 || offset->least < offset->constant)
-        return emit_text(e, "%s + (%s)", pointer, emit_index_text(e, offset));
-    const char *variable = emit_index_text(e, expr_affine(&e->algebra, offset, 1, -offset->constant));
-    return emit_text(e, "%s + (%s) + %" PRId64, pointer, variable, offset->constant);
+    const Expr *variable = expr_affine(&e->algebra, offset, 1, -offset->constant);
+    Writer text = {.arena = e->arena};
+    writer_string(&text, pointer);
+    if (variable->count)
+        writer_format(&text, " + %s(%s)", index_needs_64_bits(variable) ? "s64" : "s32", emit_index_text(e, variable));
+    if (offset->constant)
+        writer_format(&text, " + %" PRId64, offset->constant);
+    return writer_text(&text);
 }
 
 /* The guard of each lane, joined by `&&` or `||`. */
