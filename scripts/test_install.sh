@@ -15,16 +15,22 @@ step() { echo "install-test: $* (at ${SECONDS}s)"; }
 
 # A toolkit that lacks NVRTC, and a PATH that lacks flex and bison and the means to get them.
 make_bare_machine() {
-    mkdir -p toolkit/{include,lib} path
+    bare_path=
+    mkdir -p toolkit/{include,lib}
     for folder in "${@:-/usr/include}"; do
         cp -rsf "$folder"/. toolkit/include
     done
     rm toolkit/include/nvrtc.h
     IFS=: read -ra folders <<<"$PATH"
     for folder in "${folders[@]}"; do
-        [[ $folder != /* ]] || ln -s "$folder"/* path 2>/dev/null || true
+        if [[ -e $folder/flex || -e $folder/bison || -e $folder/apt-get ]]; then
+            mirror=$(mktemp -d -p "$work")
+            ln -s "$folder"/* "$mirror"
+            rm -f "$mirror"/{flex,bison,apt-get}
+            folder=$mirror
+        fi
+        bare_path=${bare_path:+$bare_path:}$folder
     done
-    rm -f path/{flex,flex++,lex,bison,yacc,apt-get,sudo}
 }
 
 use_tools() {
@@ -84,7 +90,7 @@ use() {
 step "building the tarball"
 make_bare_machine "$@"
 tar -xzf "$tarball"
-PATH=$work/path CUDA_HOME=$work/toolkit CUDA_WHEELS='' make -s -C hloc-* install CFLAGS=-O0 PREFIX="$work/first"
+PATH=$bare_path CUDA_HOME=$work/toolkit CUDA_WHEELS='' make -s -C hloc-* install CFLAGS=-O0 PREFIX="$work/first"
 rm -rf hloc-*
 (unset CUDA_HOME && use "$work/first")
 grep -qs "calling init: $work/first/lib/hloc/libnvrtc.so" loader.* || fail "NVRTC did not come from the wheel"

@@ -44,7 +44,8 @@ static void expect_outcome(hloc_error *error, const char *text, int line)
 
 static hloc_error *compile(const char *text, hloc_model **compiled)
 {
-    return hloc_compile("test.hlo", text, strlen(text), NULL, compiled);
+    hloc_options options = {sizeof options, .architecture = 80};
+    return hloc_compile("test.hlo", text, strlen(text), &options, compiled);
 }
 
 static int open_all(void **state)
