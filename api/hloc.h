@@ -28,7 +28,7 @@ void hloc_error_free(hloc_error *error);
 
 typedef struct hloc_model hloc_model;
 
-/* Start one as {sizeof(hloc_options)}. Zero is the default of every field, and of those that later versions add. */
+/* Start one as {.size = sizeof(hloc_options)}. Zero is the default of every other field, now and later. */
 typedef struct {
     size_t size;
     int architecture;      /* 90 for sm_90; by default that of the first GPU, or 80 if there is none */

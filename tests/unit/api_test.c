@@ -146,12 +146,12 @@ static void cubins_survive_files_and_memory(void **state)
 
     size_t size;
     const char *bytes = hloc_model_bytes(model, &size);
-    char *unaligned = (char *)malloc(size + 1) + 1;
+    char *block = malloc(size + 1), *unaligned = block + 1;
     OK(hloc_model_from_bytes(memcpy(unaligned, bytes, size), size, &loaded));
     unaligned[size / 2] ^= 1;
     expect_accumulates(loaded);
     FAILS(hloc_model_from_bytes(unaligned, size, &loaded), "checksum");
-    free(unaligned - 1);
+    free(block);
     FAILS(hloc_model_from_bytes(bytes, size - 1, &loaded), "truncated");
     FAILS(hloc_model_from_bytes(bytes, 0, &loaded), "truncated");
     FAILS(hloc_model_from_bytes(accumulate, sizeof accumulate, &loaded), "not written by `hloc compile`");
