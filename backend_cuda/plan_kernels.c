@@ -2,13 +2,6 @@
 #include "backend_cuda/planner.h"
 #include "backend_cuda/shapes/shapes.h"
 
-static void (*const emitters[])(Emitter *, const Instr *) = {
-    [KERNEL_LOOP] = emit_loop_kernel,       [KERNEL_ROW] = emit_row_kernel,
-    [KERNEL_COLUMN] = emit_column_kernel,   [KERNEL_TRANSPOSE] = emit_transpose_kernel,
-    [KERNEL_SCATTER] = emit_scatter_kernel, [KERNEL_SORT] = emit_sort_kernels,
-    [KERNEL_SCAN] = emit_scan_kernel,       [KERNEL_DOT] = emit_dot_kernel,
-};
-
 static bool is_updated_in_place(const Instr *fusion, int output)
 {
     Table pairs = fusion->attributes->in_place;
@@ -103,13 +96,10 @@ bool plan_kernels(Planner *planner, Steps *steps, const Instr *fusion)
     Emitter e;
     const Instr *hero = fusion_hero(fusion);
     emitter_start(&e, &arena, fusion, planner->options);
-    e.overwrites_scalar = overwrites_scalar(planner, fusion);
-    if (fusion->attributes->fusion_kind == FUSION_OUTPUT)
-        emit_attention_kernel(&e);
-    else if (hero && hero->op == OP_WHILE)
-        emit_lanes_kernel(&e, hero);
+    if (fusion_is_side_by_side(fusion))
+        emit_side_by_side(&e, overwrites_scalar(planner, fusion));
     else
-        emitters[hero ? instr_kernel_shape(hero) : KERNEL_LOOP](&e, hero);
+        emit_kernels(&e, fusion);
     int last_writer = e.launches.count - 1 - e.launches.at[e.launches.count - 1].is_epilogue;
     bool fits = true;
     for (int i = 0; i < e.launches.count; i++) {

@@ -29,6 +29,10 @@ int64_t fusion_bytes_read(const Instr *fusion)
     shares[body->root->id] = 1;
     FOR_EACH_INSTR_REVERSE(instr, body) {
         double wanted = fmin(shares[instr->id], 1);
+        if (instr->op == OP_FUSION) {
+            bytes += (double)fusion_bytes_read(instr);
+            continue;
+        }
         if (instr->op == OP_PARAMETER)
             bytes += wanted * (double)shape_bytes(instr->shape);
         for (int i = 0; i < instr->operand_count; i++)
@@ -40,6 +44,9 @@ int64_t fusion_bytes_read(const Instr *fusion)
 
 static int64_t bytes_written(const Instr *output)
 {
+    const Instr *part = output->op == OP_GET_TUPLE_ELEMENT ? output->operands[0] : output;
+    if (part->op == OP_FUSION)
+        return bytes_written(fusion_output(part, part == output ? 0 : (int)output->attributes->index));
     int count = output->op == OP_SCATTER ? output->operand_count / 2 : 0;
     int64_t bytes = count || output->op == OP_TUPLE ? 0 : shape_bytes(output_domain(output));
     for (int i = 0; i < count; i++)

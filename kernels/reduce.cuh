@@ -103,11 +103,11 @@ template <int BLOCKS = 0> DEVICE bool arrives_last(u32 *counter, u32 blocks = BL
 
 // SPLITS blocks have each reduced a part of one row. Returns true in the last of them, with the whole row's state.
 template <int SPLITS, int BLOCK, class State, class Combine>
-DEVICE bool finish_row(State &state, State start, Combine combine, char *scratch, u32 *counters)
+DEVICE bool finish_row(State &state, State start, Combine combine, u32 block, char *scratch, u32 *counters)
 {
-    u32 row = blockIdx.x / SPLITS;
+    u32 row = block / SPLITS;
     if (threadIdx.x == 0)
-        store_value(scratch, blockIdx.x, state);
+        store_value(scratch, block, state);
     if (!arrives_last<SPLITS>(counters + row))
         return false;
     state = start;
@@ -119,11 +119,11 @@ DEVICE bool finish_row(State &state, State start, Combine combine, char *scratch
 
 // The same for a tile of columns, whose blocks lie TILES apart.
 template <int SPLITS, int TILES, int COLUMNS, int BLOCK, class State, class Combine>
-DEVICE bool finish_columns(State &total, State start, Combine combine, char *scratch, u32 *counters)
+DEVICE bool finish_columns(State &total, State start, Combine combine, u32 block, char *scratch, u32 *counters)
 {
-    u32 tile = blockIdx.x % TILES;
+    u32 tile = block % TILES;
     if (threadIdx.x < COLUMNS)
-        store_value(scratch, blockIdx.x * COLUMNS + threadIdx.x, total);
+        store_value(scratch, block * COLUMNS + threadIdx.x, total);
     if (!arrives_last<SPLITS>(counters + tile))
         return false;
     total = reduce_stored_columns<SPLITS, TILES * COLUMNS, COLUMNS, BLOCK>(

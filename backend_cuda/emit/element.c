@@ -230,7 +230,7 @@ static Value emit_dynamic_slice(Emitter *e, const Instr *instr, const Index *ind
 
 static Value emit_parameter(Emitter *e, const Instr *parameter, const Expr *offset, const Guard *guard)
 {
-    const char *pointer = emit_pointer(e, false, parameter->attributes->index, instr_type(parameter));
+    const char *pointer = emit_text(e, "in%" PRId64, parameter->attributes->index);
     return emit_load(e, pointer, instr_type(parameter), offset,
                      guard_for_array(e, guard, offset, shape_size(parameter->shape)));
 }
@@ -313,7 +313,7 @@ void emit_outputs(Emitter *e, Dims space, const Index *index, const Guard *guard
     }
     for (int i = 0; i < e->outputs.count; i++)
         if (offsets[i])
-            emit_store(e, emit_pointer(e, true, e->outputs.at[i].number, values[i].type), offsets[i], guard, values[i]);
+            emit_store(e, emit_text(e, "out%d", e->outputs.at[i].number), offsets[i], guard, values[i]);
 }
 
 const Value *emit_call(Emitter *e, const Computation *computation, const Value *arguments)

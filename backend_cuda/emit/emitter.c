@@ -32,8 +32,6 @@ void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileO
     Instr *root = e->body->root;
     for (int i = 0; i < (root->op == OP_TUPLE ? root->operand_count : 1); i++)
         VEC_PUSH(arena, &e->outputs, (Output){root->op == OP_TUPLE ? root->operands[i] : root, i});
-    FOR_EACH_INSTR(instr, e->body)
-        VEC_PUSH(arena, &e->instrs, instr);
     emit_restart(e, 1);
 }
 

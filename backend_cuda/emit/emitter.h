@@ -56,23 +56,15 @@ typedef struct {
     int number;
 } Output;
 
-typedef struct {
-    const char *declaration, *name, *parameter;
-} Pointer;
-
 typedef VEC(Output) Outputs;
-typedef VEC(Pointer) Pointers;
 typedef struct Scope Scope;
 
 typedef struct {
     Arena *arena;
     const CompileOptions *options;
     const Computation *body;
-    InstrList instrs;       /* the body, or the part of it in hand */
-    Outputs outputs;        /* the same of the operands of its root tuple, or else its root */
-    bool overwrites_scalar; /* an output of one element has taken an operand's buffer */
-    /* If set, code calls its arrays p0, p1, ..., in the order of first use, and this lists what they stand for. */
-    Pointers *pointers;
+    Outputs outputs;    /* the operands of the body's root tuple, or else its root */
+    bool shares_launch; /* with other kernels: at most BLOCK_THREADS threads, and no dynamic shared memory */
     VEC(Launch) launches;
 
     Algebra algebra;
@@ -141,14 +133,12 @@ static inline bool guard_per_lane(const Guard *guard)
     return guard && guard->condition.per_lane;
 }
 
-/* The name of an operand's or an output's array. */
-const char *emit_pointer(Emitter *e, bool is_output, int64_t number, ElementType type);
 /* Memory (memory.c). `pointer` names an array that is aligned to 16 bytes. A load that is masked gives zero. */
 Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset, const Guard *guard);
 /* A weaker guard, the same for all lanes, if reading an array of `size` elements is safe under one. */
 const Guard *guard_for_array(Emitter *e, const Guard *guard, const Expr *offset, int64_t size);
 void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard *guard, Value value);
-/* Of the instructions in hand, for one element. */
+/* Of the body, for one element. */
 int64_t code_size(const Emitter *e);
 /* The lanes that make 16-byte accesses of the arrays that a kernel over `size` elements streams through. */
 int choose_lanes(const Emitter *e, int64_t size);

@@ -1,25 +1,9 @@
 /* Loads and stores, as wide as their addresses allow. */
-#include <string.h>
-
 #include "backend_cuda/emit/emitter.h"
 #include "passes/fusion/kernel_shape.h"
 
 /* More statements than this in a thread cost registers and compile time, and the kernel is no longer memory-bound. */
 enum { MOST_LANE_STATEMENTS = 1024 };
-
-const char *emit_pointer(Emitter *e, bool is_output, int64_t number, ElementType type)
-{
-    const char *parameter = emit_text(e, "%s%" PRId64, is_output ? "out" : "in", number);
-    if (!e->pointers)
-        return parameter;
-    for (int i = 0; i < e->pointers->count; i++)
-        if (!strcmp(e->pointers->at[i].parameter, parameter))
-            return e->pointers->at[i].name;
-    const char *name = emit_text(e, "p%d", e->pointers->count);
-    Pointer pointer = {emit_text(e, "%s%s *%s", is_output ? "" : "const ", type_name(type), name), name, parameter};
-    VEC_PUSH(e->arena, e->pointers, pointer);
-    return name;
-}
 
 /* The offset of lane 0. */
 static const Expr *first_lane(Emitter *e, const Expr *offset)
@@ -117,8 +101,8 @@ void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard
 int64_t code_size(const Emitter *e)
 {
     int64_t size = 0;
-    for (int i = 0; i < e->instrs.count; i++)
-        size += instr_code_size(e->instrs.at[i]);
+    FOR_EACH_INSTR(instr, e->body)
+        size += instr_code_size(instr);
     return size;
 }
 
@@ -126,8 +110,7 @@ int choose_lanes(const Emitter *e, int64_t size)
 {
     int64_t narrowest = VECTOR_BYTES, widest = 1;
     bool streams = false;
-    for (int i = 0; i < e->instrs.count; i++) {
-        const Instr *instr = e->instrs.at[i];
+    FOR_EACH_INSTR(instr, e->body) {
         bool is_output = instr == e->body->root;
         FOR_EACH_USE(use, instr)
             is_output |= use->user->op == OP_TUPLE;

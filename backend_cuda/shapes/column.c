@@ -39,9 +39,10 @@ static void emit_combine_threads(Emitter *e, const Columns *c, const Reducer *re
               BLOCK_THREADS, reducer->combine);
     if (c->splits == 1)
         return;
-    emit_line(
-        e, "if (!finish_columns<%" PRId64 ", %" PRId64 ", %" PRId64 ", %d>(total, %s, %s, scratch, counters)) return;",
-        c->splits, c->tiles, c->width * e->lanes, BLOCK_THREADS, reducer->start, reducer->combine);
+    emit_line(e,
+              "if (!finish_columns<%" PRId64 ", %" PRId64 ", %" PRId64
+              ", %d>(total, %s, %s, blockIdx.x, scratch, counters)) return;",
+              c->splits, c->tiles, c->width * e->lanes, BLOCK_THREADS, reducer->start, reducer->combine);
     launch->scratch_bytes = launch->blocks * c->width * e->lanes * state_bytes(reducer->reductions);
     launch->scratch_traffic = 2 * launch->scratch_bytes;
     launch->counters = c->tiles;

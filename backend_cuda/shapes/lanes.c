@@ -102,7 +102,7 @@ static void emit_output(const Lanes *l, const LaneState *state)
             Index index = slot_index(l, state->share, slot, source);
             Value value = emit_element(e, source, &index, NULL);
             const Expr *offset = state->is_stacked ? emit_dynamic_index(e, state->next, &index).linear : index.linear;
-            emit_store(e, emit_pointer(e, true, i, value.type), offset, guard, value);
+            emit_store(e, emit_text(e, "out%d", i), offset, guard, value);
         }
     }
 }

@@ -90,9 +90,12 @@ static bool fits_in_registers(const Emitter *e, const Row *r, int64_t elements)
     int64_t words = 1;
     for (int i = 0; i < e->body->parameters.count; i++) {
         const Instr *parameter = e->body->parameters.at[i];
-        words += shape_size(parameter->shape) >= dims_product(r->space) ? ceiling_divide(type_bytes(instr_type(parameter)), 4) : 0;
+        words += shape_size(parameter->shape) >= dims_product(r->space)
+                     ? ceiling_divide(type_bytes(instr_type(parameter)), 4)
+                     : 0;
     }
-    return elements <= MOST_RESIDENT_ELEMENTS && elements * words <= MOST_RESIDENT_WORDS * (r->threads > BLOCK_THREADS ? 1 : 2);
+    return elements <= MOST_RESIDENT_ELEMENTS &&
+           elements * words <= MOST_RESIDENT_WORDS * (r->threads > BLOCK_THREADS ? 1 : 2);
 }
 
 static void choose_geometry(const Emitter *e, Row *r, bool split)
@@ -104,7 +107,7 @@ static void choose_geometry(const Emitter *e, Row *r, bool split)
     while (each > 1 && rows * chunks / each < THREADS_TO_FILL_GPU / 2)
         each /= 2;
     r->splits = 1;
-    r->threads = min_of(threads_for(e, chunks, each), MOST_RESIDENT_THREADS);
+    r->threads = min_of(threads_for(e, chunks, each), e->shares_launch ? BLOCK_THREADS : MOST_RESIDENT_THREADS);
     int64_t elements = ceiling_divide(chunks, r->threads) * e->lanes;
     r->resident = r->passes > 1 && fits_in_registers(e, r, elements) && elements * code_size(e) <= MOST_UNROLLED_OPS;
     r->turns = 1;
@@ -115,7 +118,7 @@ static void choose_geometry(const Emitter *e, Row *r, bool split)
         r->threads = BLOCK_THREADS;
         r->splits = min_of(ceiling_divide(chunks, BLOCK_THREADS * LOADS_IN_FLIGHT),
                            ceiling_divide(2 * THREADS_TO_FILL_GPU / BLOCK_THREADS, rows));
-    } else if (r->passes > 1 && !r->resident) {
+    } else if (r->passes > 1 && !r->resident && !e->shares_launch) {
         r->threads = elements > MOST_RESIDENT_ELEMENTS ? MAX_BLOCK_THREADS : max_of(r->threads, LEAST_BLOCK_THREADS);
     }
     r->steps = ceiling_divide(chunks, r->threads * r->splits);
@@ -217,7 +220,7 @@ static void emit_streamed_steps(Emitter *e, Row *r, const Reducer *reducer, cons
     Position at = emit_position(e, r, emit_open_for(e, r->steps, unroll));
     load_staged(e, r, &at);
     emit_step(e, r, &at, reducer, state, pass);
-    if (pass < r->passes)
+    if (pass < r->passes && !e->shares_launch)
         stage_loaded(e, r, &at);
     emit_close(e, "");
 }
@@ -227,8 +230,8 @@ static void emit_combine_threads(Emitter *e, Row *r, const Reducer *reducer, con
     const char *arguments = emit_text(e, "%s, %s, %s", state, reducer->start, reducer->combine);
     emit_line(e, "%s = reduce_row<%" PRId64 ", %" PRId64 ">(%s);", state, r->threads, r->launch.threads, arguments);
     if (r->splits > 1) {
-        emit_line(e, "if (!finish_row<%" PRId64 ", %" PRId64 ">(%s, scratch, counters)) return;", r->splits, r->threads,
-                  arguments);
+        emit_line(e, "if (!finish_row<%" PRId64 ", %" PRId64 ">(%s, blockIdx.x, scratch, counters)) return;", r->splits,
+                  r->threads, arguments);
         r->launch.scratch_bytes = r->launch.blocks * state_bytes(reducer->reductions);
         r->launch.scratch_traffic = 2 * r->launch.scratch_bytes;
         r->launch.counters = r->space.at[0];

@@ -22,3 +22,21 @@ const Expr *emit_flat_grid(Emitter *e, int64_t count, Launch *launch)
         emit_line(e, "if (!%s) return;", guard->condition.text);
     return thread;
 }
+
+static void (*const emitters[])(Emitter *, const Instr *) = {
+    [KERNEL_LOOP] = emit_loop_kernel,       [KERNEL_ROW] = emit_row_kernel,
+    [KERNEL_COLUMN] = emit_column_kernel,   [KERNEL_TRANSPOSE] = emit_transpose_kernel,
+    [KERNEL_SCATTER] = emit_scatter_kernel, [KERNEL_SORT] = emit_sort_kernels,
+    [KERNEL_SCAN] = emit_scan_kernel,       [KERNEL_DOT] = emit_dot_kernel,
+};
+
+void emit_kernels(Emitter *e, const Instr *fusion)
+{
+    const Instr *hero = fusion_hero(fusion);
+    if (fusion->attributes->fusion_kind == FUSION_OUTPUT)
+        emit_attention_kernel(e);
+    else if (hero && hero->op == OP_WHILE)
+        emit_lanes_kernel(e, hero);
+    else
+        emitters[hero ? instr_kernel_shape(hero) : KERNEL_LOOP](e, hero);
+}

@@ -19,6 +19,12 @@ void emit_dot_kernel(Emitter *e, const Instr *dot);
 void emit_attention_kernel(Emitter *e);
 void emit_lanes_kernel(Emitter *e, const Instr *loop);
 
+/* Runs the fusions inside the body in one launch. `overwrites_scalar`: an output of one element has taken an
+ * operand's buffer. */
+void emit_side_by_side(Emitter *e, bool overwrites_scalar);
+/* Any other fusion. */
+void emit_kernels(Emitter *e, const Instr *fusion);
+
 /* A launch with a thread for each of `count` things, and this thread's number among them. Spare threads leave. */
 const Expr *emit_flat_grid(Emitter *e, int64_t count, Launch *launch);
 /* The instructions of the fusion that have one shape. */

@@ -74,7 +74,7 @@ static Table in_place_pairs(Arena *arena, InstrList outputs)
     return (Table){pairs.count / 2, pairs.count ? 2 : 0, pairs.at};
 }
 
-static void outline(Outliner *o, const Group *group)
+static Instr *outline(Outliner *o, const Group *group)
 {
     Arena *arena = o->fuser->arena;
     Computation *body = computation_create(o->fuser->computation->module, "fused");
@@ -104,6 +104,7 @@ static void outline(Outliner *o, const Group *group)
     instr_set_called(fusion, &body, 1);
     for (int i = 0; i < outputs.count; i++)
         o->replacements[outputs.at[i]->id] = outputs.count == 1 ? fusion : build_output(&b, fusion, i);
+    return fusion;
 }
 
 static void outline_groups(const Fuser *fuser)
@@ -115,15 +116,23 @@ static void outline_groups(const Fuser *fuser)
     for (int i = 0; i < fuser->groups.count; i++)
         for (int j = 0; fuser->groups.at[i] && j < fuser->groups.at[i]->reads.count; j++)
             o.is_read[fuser->groups.at[i]->reads.at[j].value->id] = true;
-    for (int i = 0; i < fuser->groups.count; i++)
-        if (fuser->groups.at[i] && fuser->groups.at[i]->shape != KERNEL_NONE)
-            outline(&o, fuser->groups.at[i]);
+    InstrList *parts = ARENA_ARRAY(fuser->arena, InstrList, fuser->groups.count);
+    for (int i = 0; i < fuser->groups.count; i++) {
+        const Group *group = fuser->groups.at[i];
+        if (group && group->shape != KERNEL_NONE && !group->parts.count)
+            outline(&o, group);
+        for (int j = 0; group && j < group->parts.count; j++)
+            VEC_PUSH(fuser->arena, &parts[i], outline(&o, &group->parts.at[j]));
+    }
     FOR_EACH_INSTR(instr, computation) {
         if (instr->id < old_limit && o.replacements[instr->id])
             instr_replace_uses(instr, o.replacements[instr->id]);
         else if (instr->op == OP_RESHAPE)
             instr->op = OP_BITCAST;
     }
+    for (int i = 0; i < fuser->groups.count; i++)
+        if (parts[i].count)
+            fuse_side_by_side(parts[i], fuser->arena);
     computation_sort(computation);
     computation_remove_dead(computation);
 }

@@ -2,7 +2,7 @@
  *
  * 1. Choose the values that are stored. Every other value is computed again inside each kernel that needs it.
  * 2. Start with a kernel for each stored value, and merge kernels that work through the same positions.
- *    Then put independent loop kernels side by side, to share a launch.
+ *    Then put independent kernels side by side, to share a launch.
  * 3. Outline each kernel as a fusion. A stored value that only its own kernel reads then never reaches memory. */
 #ifndef HLOC_PASSES_FUSION_FUSION_H
 #define HLOC_PASSES_FUSION_FUSION_H
@@ -42,6 +42,7 @@ struct Group {
     int hero_words;    /* of state or tile, for each thread or element */
     int column_words;  /* of the reductions over its rows that a row kernel carries */
     int awaited;       /* names the latest collective that it depends on, or is 0 */
+    VEC(Group) parts;  /* the kernels that it was put together from, if they run side by side */
     int order, mark;
 };
 
@@ -60,6 +61,8 @@ void choose_stored(Fuser *fuser);
 void form_groups(Fuser *fuser);
 void merge_groups(Fuser *fuser);
 void place_side_by_side(Fuser *fuser);
+/* Wraps independent fusions in one. */
+void fuse_side_by_side(InstrList fusions, Arena *arena);
 
 Group *group_of(const Fuser *fuser, const Instr *instr);
 /* Makes `guest` part of `host`, unless that would close a cycle, they are too far apart to find out, or one would
@@ -69,6 +72,12 @@ bool join_groups(Fuser *fuser, Group *host, Group *guest);
 static inline Node *node_of(const Fuser *fuser, const Instr *instr)
 {
     return &fuser->nodes[instr->id];
+}
+
+static inline void append_instrs(const Fuser *fuser, InstrList *list, InstrList more)
+{
+    for (int i = 0; i < more.count; i++)
+        VEC_PUSH(fuser->arena, list, more.at[i]);
 }
 
 /* A reshape of a buffer is the same buffer. */

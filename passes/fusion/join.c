@@ -57,10 +57,8 @@ static void absorb(const Fuser *fuser, Group *host, Group *guest)
     guest->merged_into = host;
     host->hero_words += guest->hero_words;
     host->column_words += guest->column_words;
-    for (int i = 0; i < guest->members.count; i++)
-        VEC_PUSH(fuser->arena, &host->members, guest->members.at[i]);
-    for (int i = 0; i < guest->body.count; i++)
-        VEC_PUSH(fuser->arena, &host->body, guest->body.at[i]);
+    append_instrs(fuser, &host->members, guest->members);
+    append_instrs(fuser, &host->body, guest->body);
     for (int i = 0; i < guest->reads.count; i++)
         VEC_PUSH(fuser->arena, &host->reads, guest->reads.at[i]);
     int kept = 0;

@@ -196,6 +196,12 @@ const Instr *fusion_hero(const Instr *fusion)
     return hero;
 }
 
+bool fusion_is_side_by_side(const Instr *fusion)
+{
+    const Instr *first = fusion_output(fusion, 0);
+    return (first->op == OP_GET_TUPLE_ELEMENT ? first->operands[0] : first)->op == OP_FUSION;
+}
+
 int instr_code_size(const Instr *instr)
 {
     if (instr->op == OP_SINE || instr->op == OP_COSINE || instr->op == OP_TAN || instr->op == OP_POWER)
@@ -230,7 +236,7 @@ bool fusion_may_overwrite(const Instr *fusion, int operand, int output)
 {
     const Computation *body = fusion->called[0];
     Instr *parameter = body->parameters.at[operand];
-    const Instr *result = body->root->op == OP_TUPLE ? body->root->operands[output] : body->root;
+    const Instr *result = fusion_output(fusion, output);
     if (fusion->attributes->fusion_kind == FUSION_CUSTOM || !shape_is_array(result->shape) ||
         type_bytes(instr_type(parameter)) != type_bytes(instr_type(result)))
         return false;
@@ -238,6 +244,12 @@ bool fusion_may_overwrite(const Instr *fusion, int operand, int output)
     if (fusion->attributes->fusion_kind == FUSION_LOOP && shape_size(parameter->shape) == 1 &&
         shape_size(result->shape) == 1)
         return true;
+    if (fusion_is_side_by_side(fusion)) {
+        const Instr *part = result->op == OP_FUSION ? result : result->operands[0];
+        return parameter->use_count == 1 && parameter->first_use->user == part &&
+               fusion_may_overwrite(part, use_position(parameter->first_use),
+                                    part == result ? 0 : (int)result->attributes->index);
+    }
     Arena arena = {0};
     bool *reached = ARENA_ARRAY(&arena, bool, body->id_limit), in_step = true;
     InstrList pending = {0};

@@ -22,6 +22,15 @@ KernelShape instr_kernel_shape(const Instr *instr);
 /* The instruction of a fusion's body that decides the kernel's shape, or NULL for a loop kernel. */
 const Instr *fusion_hero(const Instr *fusion);
 
+/* Whether the body is other fusions, which are independent and share one launch. */
+bool fusion_is_side_by_side(const Instr *fusion);
+
+static inline const Instr *fusion_output(const Instr *fusion, int output)
+{
+    const Instr *root = fusion->called[0]->root;
+    return root->op == OP_TUPLE ? root->operands[output] : root;
+}
+
 /* An array seen as [outer, length, inner], where an op works along `length`. */
 typedef struct {
     int64_t outer, length, inner;

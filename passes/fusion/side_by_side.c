@@ -1,4 +1,5 @@
-/* Puts loop kernels that do not depend on each other into one launch, where each gets blocks of its own. */
+/* Puts kernels that do not depend on each other into one launch, where each gets blocks of its own. */
+#include "ir/builder.h"
 #include "passes/fusion/fusion.h"
 #include "support/integer.h"
 
@@ -10,6 +11,8 @@ enum {
     MOST_MOVED_BYTES = 128 << 20,
     /* Every block checks in before a scalar that replaces an operand is written, which must stay cheap. */
     MOST_ELEMENTS_WITH_SCALAR = 1 << 22,
+    /* The shared memory of the parts adds up. */
+    MOST_COLUMN_WORDS = 4,
     CANDIDATES = 8,
 };
 
@@ -24,6 +27,12 @@ typedef struct {
 static bool is_given(const Instr *value)
 {
     return (value->op == OP_GET_TUPLE_ELEMENT ? value->operands[0] : value)->op == OP_PARAMETER;
+}
+
+static bool may_be_overwritten(const Instr *value)
+{
+    const Module *module = value->parent->module;
+    return is_given(value) && (value->parent != module->entry || module->donations.count);
 }
 
 /* `seen` holds, by instruction id, the last group that read it. */
@@ -53,12 +62,52 @@ static bool are_unrelated(const Fuser *fuser, const Group *host, const Group *gu
     for (int i = 0; i < host->reads.count; i++) {
         const Instr *value = host->reads.at[i].value;
         if (group_of(fuser, value) == guest ||
-            (seen[value->id] == guest && is_given(value) && shape_size(value->shape) > 1))
+            (seen[value->id] == guest && may_be_overwritten(value) && shape_size(value->shape) > 1))
             return false;
     }
     for (int i = 0; i < guest->reads.count; i++)
         if (group_of(fuser, guest->reads.at[i].value) == host)
             return false;
+    return true;
+}
+
+/* Loops go together, and so do reductions of whole arrays, and products of one vector with several matrices. */
+static bool is_eligible(const Group *group)
+{
+    return group->shape == KERNEL_LOOP || group->shape == KERNEL_COLUMN ||
+           (group->shape == KERNEL_ROW && instr_extents(group->hero).outer == 1);
+}
+
+static bool go_together(const Group *host, const Group *guest, const Group *const *seen)
+{
+    bool shares = false;
+    for (int i = 0; i < host->reads.count; i++)
+        shares |= seen[host->reads.at[i].value->id] == guest;
+    return host->shape == guest->shape &&
+           (host->shape != KERNEL_COLUMN || (shares && host->hero_words + guest->hero_words <= MOST_COLUMN_WORDS));
+}
+
+/* Scalars become one part, since each may overwrite what another reads. */
+static bool join_as_part(Fuser *fuser, Group *host, Group *guest)
+{
+    Group first = *host;
+    if (!join_groups(fuser, host, guest))
+        return false;
+    if (first.domain == 1 && guest->domain == 1 && !first.parts.count)
+        return true;
+    if (!host->parts.count)
+        VEC_PUSH(fuser->arena, &host->parts, first);
+    for (int i = 0; guest->domain == 1 && i < host->parts.count; i++) {
+        Group *scalars = &host->parts.at[i];
+        if (scalars->domain == 1) {
+            /* Its lists may be the start of the host's, so they must move before they grow. */
+            scalars->members.capacity = scalars->body.capacity = 0;
+            append_instrs(fuser, &scalars->members, guest->members);
+            append_instrs(fuser, &scalars->body, guest->body);
+            return true;
+        }
+    }
+    VEC_PUSH(fuser->arena, &host->parts, *guest);
     return true;
 }
 
@@ -73,7 +122,8 @@ static bool try_beside(Fuser *fuser, Launch *host, const Launch *guest, const Gr
     if (host->is_final != guest->is_final || both.arrays > MOST_ARRAYS || both.temporary_bytes > MOST_MOVED_BYTES ||
         (both.has_scalar && both.elements > MOST_ELEMENTS_WITH_SCALAR) ||
         host->group->body.count + guest->group->body.count > MOST_OPS ||
-        !are_unrelated(fuser, host->group, guest->group, seen) || !join_groups(fuser, host->group, guest->group))
+        !go_together(host->group, guest->group, seen) || !are_unrelated(fuser, host->group, guest->group, seen) ||
+        !join_as_part(fuser, host->group, guest->group))
         return false;
     *host = both;
     return true;
@@ -97,17 +147,70 @@ void place_side_by_side(Fuser *fuser)
 {
     const int *readers = count_readers(fuser);
     const Group **seen = ARENA_ARRAY(fuser->arena, const Group *, fuser->computation->id_limit);
-    VEC(Group *) loops = {0};
+    VEC(Group *) kernels = {0};
     for (int i = 0; i < fuser->groups.count; i++)
-        if (fuser->groups.at[i] && fuser->groups.at[i]->shape == KERNEL_LOOP)
-            VEC_PUSH(fuser->arena, &loops, fuser->groups.at[i]);
+        if (fuser->groups.at[i] && is_eligible(fuser->groups.at[i]))
+            VEC_PUSH(fuser->arena, &kernels, fuser->groups.at[i]);
     VEC(Launch) launches[2] = {{0}}; /* by is_final */
-    for (int i = 0; i < loops.count; i++) {
-        Launch launch = describe(loops.at[i], readers, seen);
+    for (int i = 0; i < kernels.count; i++) {
+        Launch launch = describe(kernels.at[i], readers, seen);
         int next = launches[launch.is_final].count - 1, last = (int)max_of(next - CANDIDATES + 1, 0);
         while (next >= last && !try_beside(fuser, &launches[launch.is_final].at[next], &launch, seen))
             next--;
         if (next < last)
             VEC_PUSH(fuser->arena, &launches[launch.is_final], launch);
     }
+}
+
+static Instr *parameter_for(Builder *inner, Instr *operand, bool is_own, Map *parameters, InstrList *operands)
+{
+    void **shared = map_slot(parameters, &operand->id, sizeof operand->id);
+    if (*shared && !is_own)
+        return *shared;
+    VEC_PUSH(parameters->arena, operands, operand);
+    Instr *parameter = build_parameter(inner, operand->shape);
+    parameter->name = operand->name;
+    return is_own ? parameter : (*shared = parameter);
+}
+
+/* Gives the users of a part the outputs of the whole, from number `first` on. */
+static void redirect_outputs(Builder *b, Instr *part, Instr *whole, int first)
+{
+    if (!shape_is_tuple(part->shape))
+        instr_replace_uses(part, build_output(b, whole, first));
+    FOR_EACH_USE(use, part)
+        instr_replace_uses(use->user, build_output(b, whole, first + (int)use->user->attributes->index));
+}
+
+void fuse_side_by_side(InstrList fusions, Arena *arena)
+{
+    Builder b = builder_at(fusions.at[0]),
+            inner = builder_for(computation_create(builder_module(&b), "side_by_side"), NULL);
+    Map parameters = {.arena = arena};
+    InstrList operands = {0}, outputs = {0};
+    VEC(int64_t) pairs = {0};
+    for (int i = 0; i < fusions.count; i++) {
+        const Instr *part = fusions.at[i];
+        Table in_place = part->attributes->in_place;
+        Instr **given = ARENA_ARRAY(arena, Instr *, part->operand_count);
+        for (ptrdiff_t j = 0; j < in_place.rows; j++) {
+            int64_t target = in_place.at[2 * j + 1];
+            given[target] = parameter_for(&inner, part->operands[target], true, &parameters, &operands);
+            VEC_PUSH(arena, &pairs, outputs.count + in_place.at[2 * j]);
+            VEC_PUSH(arena, &pairs, given[target]->attributes->index);
+        }
+        for (int j = 0; j < part->operand_count; j++)
+            given[j] = given[j] ? given[j] : parameter_for(&inner, part->operands[j], false, &parameters, &operands);
+        Instr *copy = build_clone(&inner, part, given);
+        for (int j = 0; j < shape_output_count(part->shape); j++)
+            VEC_PUSH(arena, &outputs, build_output(&inner, copy, j));
+    }
+    inner.computation->root = build_tuple(&inner, outputs.at, outputs.count);
+    Attributes attributes = {.fusion_kind = fusions.at[0]->attributes->fusion_kind,
+                             .in_place = {pairs.count / 2, pairs.count ? 2 : 0, pairs.at}};
+    Instr *whole = build(&b, OP_FUSION, inner.computation->root->shape, operands.at, operands.count, &attributes);
+    whole->name = fusions.at[0]->name;
+    instr_set_called(whole, &inner.computation, 1);
+    for (int i = 0, first = 0; i < fusions.count; first += shape_output_count(fusions.at[i++]->shape))
+        redirect_outputs(&b, fusions.at[i], whole, first);
 }
