@@ -1,4 +1,6 @@
 /* Rewrites collectives into those that NCCL has, with device code around them: see IR_COLLECTIVES_LEGAL. */
+#include <assert.h>
+
 #include "ir/collective.h"
 #include "ir/formula.h"
 #include "passes/pass.h"
@@ -147,6 +149,7 @@ static Instr *swap_major(Builder *b, Instr *x, int64_t first, int64_t second)
 static Instr *exchange_array(const Exchange *e, Instr *x, int64_t outer, Dims result)
 {
     int count = e->table.columns;
+    assert(count > 0);
     if (count == 1 && e->groups.count == e->device_count)
         return x;
     if (outer > 1 && e->op != OP_ALL_GATHER)

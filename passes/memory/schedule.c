@@ -206,7 +206,8 @@ static void find_overwriters(Scheduler *s, const Computation *computation)
         const Result *result = &s->flow.results[computation->id][i];
         const Value *origin = result->value->origin;
         s->is_returned[origin->id] = true;
-        if (result->home && origin->is_writable && origin->instr->op != OP_PARAMETER)
+        /* A collective is not held back to save a copy, which costs less than the overlap gains. */
+        if (result->home && origin->is_writable && origin->instr->op != OP_PARAMETER && !instr_is_start(origin->instr))
             watch_overwrite(s, result->home, origin->instr);
     }
 }

@@ -1,6 +1,7 @@
 /* Making, splitting and ending communicators. None blocks: each call goes on when its state is asked for. */
 #include "simulator/nccl/communicator.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -87,6 +88,7 @@ static void release_communicator(Object *object)
 static ncclResult_t create(uint64_t name, int size, int rank, ncclComm_t *handle)
 {
     size_t pairs = (size_t)size * (size_t)size;
+    assert(size > 0);
     Link link = {1, .rank = rank, .size = size, .device = current_context()->device};
     snprintf(link.name, sizeof link.name, "/hloc-nccl-%016" PRIx64 "-%d", name, size);
     link.ring_bytes = (size_t)max_of(LEAST_RING_BYTES, min_of(ALL_RING_BYTES / (int64_t)pairs, MOST_RING_BYTES));
