@@ -49,6 +49,7 @@ typedef struct {
     int64_t step;            /* `const u32 *step` points to this if it is positive, so that launches can share code */
     bool is_epilogue;        /* the launch before it wrote most of the outputs */
     bool hoards_registers;   /* ptxas is not to spill so that more blocks fit */
+    int64_t count;           /* `u64 count`, in a launch that is shared, so that parts of any size can share code */
 } Launch;
 
 typedef struct {

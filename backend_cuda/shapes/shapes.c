@@ -11,6 +11,15 @@ InstrList find_heroes(Emitter *e, KernelShape shape)
 
 const Expr *emit_flat_grid(Emitter *e, int64_t count, Launch *launch)
 {
+    if (e->shares_launch) {
+        const char *name = emit_name(e, "thread");
+        *launch = (Launch){launch->kind, .blocks = ceiling_divide(count, BLOCK_THREADS), .threads = BLOCK_THREADS,
+                           .count = count};
+        emit_line(e, "%s %s = u64(blockIdx.x) * %d + threadIdx.x;", count > INT32_MAX ? "u64" : "u32", name,
+                  BLOCK_THREADS);
+        emit_line(e, "if (%s >= count) return;", name);
+        return expr_variable(&e->algebra, name, count, false);
+    }
     int64_t most = count < THREADS_TO_FILL_GPU ? BLOCK_THREADS / 2 : BLOCK_THREADS;
     launch->threads = min_of(round_up(count, WARP_SIZE), most);
     launch->blocks = ceiling_divide(count, launch->threads);

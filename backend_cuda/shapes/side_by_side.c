@@ -1,22 +1,25 @@
 /* Independent kernels in one launch. Each part's code becomes a function of its arrays and of its own `blockIdx`, and
- * parts that differ only in their arrays share one. */
+ * parts that differ only in their arrays and their length share one. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "backend_cuda/shapes/shapes.h"
 
 typedef struct {
+    const char *type, *name, *value;
+} Argument;
+
+typedef struct {
     int number;
     Launch launch;
     const char *function; /* its parameters and body */
-    VEC(const char *) arguments;
+    VEC(Argument) arguments;
     bool is_scalar;
 } Part;
 
-static void add_argument(Emitter *e, Part *part, Writer *function, const char *parameter, const char *argument)
+static void add_argument(Emitter *e, Part *part, const char *type, const char *name, const char *value)
 {
-    writer_format(function, ", %s", parameter);
-    VEC_PUSH(e->arena, &part->arguments, argument);
+    VEC_PUSH(e->arena, &part->arguments, (Argument){type, name, value});
 }
 
 /* Takes the part's share of the scratch memory and counters of `whole`. */
@@ -29,21 +32,24 @@ static Part write_part(Emitter *e, const Instr *fusion, int first_output, Launch
     emit_kernels(&inner, fusion);
     Part part = {.number = first_output, .launch = inner.launches.at[0]};
     part.is_scalar = shape_size(output_domain(fusion_output(fusion, 0))) == 1;
-    Writer function = {.arena = e->arena};
-    writer_string(&function, "[](uint3 blockIdx");
     for (int i = 0; i < fusion->operand_count; i++)
-        add_argument(e, &part, &function, emit_text(e, "const %s *in%d", type_name(instr_type(fusion->operands[i])), i),
-                     emit_text(e, "in%" PRId64, fusion->operands[i]->attributes->index));
+        add_argument(e, &part, emit_text(e, "const %s *", type_name(instr_type(fusion->operands[i]))),
+                     emit_text(e, "in%d", i), emit_text(e, "in%" PRId64, fusion->operands[i]->attributes->index));
     for (int i = 0; i < shape_output_count(fusion->shape); i++)
-        add_argument(e, &part, &function, emit_text(e, "%s *out%d", type_name(shape_output(fusion->shape, i)->type), i),
-                     emit_text(e, "out%d", first_output + i));
+        add_argument(e, &part, emit_text(e, "%s *", type_name(shape_output(fusion->shape, i)->type)),
+                     emit_text(e, "out%d", i), emit_text(e, "out%d", first_output + i));
+    if (part.launch.count)
+        add_argument(e, &part, part.launch.count > INT32_MAX ? "u64 " : "u32 ", "count",
+                     emit_text(e, "%" PRId64, part.launch.count));
     if (part.launch.counters) {
-        add_argument(e, &part, &function, "char *scratch", emit_text(e, "scratch + %" PRId64, whole->scratch_bytes));
-        add_argument(e, &part, &function, "u32 *counters", emit_text(e, "counters + %" PRId64, whole->counters));
+        add_argument(e, &part, "char *", "scratch", emit_text(e, "scratch + %" PRId64, whole->scratch_bytes));
+        add_argument(e, &part, "u32 *", "counters", emit_text(e, "counters + %" PRId64, whole->counters));
     }
-    writer_format(&function, ") { // %" PRId64 " blocks of %" PRId64 " threads\n%s    }", part.launch.blocks,
-                  part.launch.threads, part.launch.body);
-    part.function = writer_text(&function);
+    Writer parameters = {.arena = e->arena};
+    for (int i = 0; i < part.arguments.count; i++)
+        writer_format(&parameters, ", %s%s", part.arguments.at[i].type, part.arguments.at[i].name);
+    part.function = emit_text(e, "[](uint3 blockIdx%s) { // %" PRId64 " threads\n%s    }", writer_text(&parameters),
+                              part.launch.threads, part.launch.body);
 
     whole->kind = part.launch.kind;
     whole->threads = max_of(whole->threads, part.launch.threads);
@@ -53,40 +59,36 @@ static Part write_part(Emitter *e, const Instr *fusion, int first_output, Launch
     return part;
 }
 
-/* The largest come first, so that most blocks find theirs at once, and the scalars last. */
-static int by_size_and_code(const void *left, const void *right)
+/* Among equal parts the largest come first, so that most blocks find theirs at once. The scalars come last. */
+static int by_code_and_size(const void *left, const void *right)
 {
     const Part *a = left, *b = right;
-    if (a->launch.blocks != b->launch.blocks)
-        return a->launch.blocks > b->launch.blocks ? -1 : 1;
     int order = a->is_scalar != b->is_scalar ? a->is_scalar - b->is_scalar : strcmp(a->function, b->function);
+    if (!order && a->launch.blocks != b->launch.blocks)
+        return a->launch.blocks > b->launch.blocks ? -1 : 1;
     return order ? order : a->number - b->number;
 }
 
-/* Calls the function of `count` equal parts, with the arguments of the one that `part` names. */
-static void emit_part_call(Emitter *e, const Part *parts, int count, const char *block)
+/* Picks this block's arguments among `count` equal parts, whose blocks start at `first`, and calls their function. */
+static void emit_equal_parts(Emitter *e, const Part *parts, int count, int64_t first, const char *block)
 {
-    Writer arguments = {.arena = e->arena};
-    for (int position = 0; position < parts->arguments.count; position++) {
-        writer_string(&arguments, ", ");
-        for (int i = 1; i < count; i++)
-            if (strcmp(parts[i].arguments.at[position], parts->arguments.at[position]) != 0)
-                writer_format(&arguments, "part == %d ? %s : ", i, parts[i].arguments.at[position]);
-        writer_string(&arguments, parts->arguments.at[position]);
+    Writer names = {.arena = e->arena};
+    emit_line(e, "u32 block = %s;", block);
+    for (int a = 0; a < parts->arguments.count; a++) {
+        emit_line(e, "%sa%d;", parts->arguments.at[a].type, a);
+        writer_format(&names, ", a%d", a);
+    }
+    for (int i = 0; i < count; first += parts[i++].launch.blocks) {
+        Writer choice = {.arena = e->arena};
+        if (i + 1 < count)
+            writer_format(&choice, "if (block < %" PRId64 ") ", first + parts[i].launch.blocks);
+        writer_format(&choice, "block -= %" PRId64, first);
+        for (int a = 0; a < parts->arguments.count; a++)
+            writer_format(&choice, ", a%d = %s", a, parts[i].arguments.at[a].value);
+        emit_line(e, "%s%s;", i ? "else " : "", writer_text(&choice));
     }
     emit_line(e, "auto run = %s;", parts->function);
-    emit_line(e, "if (threadIdx.x < %" PRId64 ") run(uint3{%s}%s);", parts->launch.threads, block,
-              writer_text(&arguments));
-}
-
-static void emit_equal_parts(Emitter *e, const Part *parts, int count, Launch *whole)
-{
-    int64_t first = whole->blocks, each = parts->launch.blocks;
-    whole->blocks += count * each;
-    emit_open(e, emit_text(e, "%sif (blockIdx.x < %" PRId64 ")", first ? "else " : "", whole->blocks));
-    emit_line(e, "u32 part = (blockIdx.x - %" PRId64 ") / %" PRId64 ";", first, each);
-    emit_part_call(e, parts, count, emit_text(e, "blockIdx.x - %" PRId64 "u - part * %" PRId64 "u", first, each));
-    emit_close(e, "");
+    emit_line(e, "if (threadIdx.x < %" PRId64 ") run(uint3{block}%s);", parts->launch.threads, writer_text(&names));
 }
 
 void emit_side_by_side(Emitter *e, bool overwrites_scalar)
@@ -99,19 +101,23 @@ void emit_side_by_side(Emitter *e, bool overwrites_scalar)
         VEC_PUSH(e->arena, &parts, write_part(e, fusion, output, &whole));
         output += shape_output_count(fusion->shape);
     }
-    qsort(parts.at, (size_t)parts.count, sizeof(Part), by_size_and_code);
+    qsort(parts.at, (size_t)parts.count, sizeof(Part), by_code_and_size);
     /* A loop's scalar that replaces an operand, as a counter does, waits until every block has read that. */
     bool scalars_wait = overwrites_scalar && !strcmp(whole.kind, "loop");
     int count = parts.count - scalars_wait;
     for (int first = 0, end = 0; first < count; first = end) {
+        int64_t last = whole.blocks;
         while (end < count && !strcmp(parts.at[end].function, parts.at[first].function))
-            end++;
-        emit_equal_parts(e, parts.at + first, end - first, &whole);
+            last += parts.at[end++].launch.blocks;
+        emit_open(e, emit_text(e, "%sif (blockIdx.x < %" PRId64 ")", first ? "else " : "", last));
+        emit_equal_parts(e, parts.at + first, end - first, whole.blocks, "blockIdx.x");
+        emit_close(e, "");
+        whole.blocks = last;
     }
     if (scalars_wait) {
         whole.counters = 1;
         emit_open(e, emit_text(e, "if (arrives_last<%" PRId64 ">(counters))", whole.blocks));
-        emit_part_call(e, parts.at + count, 1, "0");
+        emit_equal_parts(e, parts.at + count, 1, 0, "0");
         emit_close(e, "");
     }
     emit_launch(e, whole);
