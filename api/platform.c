@@ -23,6 +23,7 @@ bool target_choose(Target *target, PlatformKind kind, Diag *diag)
     if (target->kind == PLATFORM_SIM) {
         target->platform = (Platform){*simulator_driver(),    simulator_blas(),       simulator_monitor(),
                                       .dnn = simulator_dnn(), .fft = simulator_fft(), .nccl = simulator_nccl()};
+        target->platform.graph = *simulator_graph_calls();
         if (kind == PLATFORM_AUTO)
             diag_note(diag, NO_LOCATION, "no GPU answers, so this runs on the simulator (--platform=sim)");
     } else if (target->kind == PLATFORM_CUDA) {

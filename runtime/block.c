@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-/* A counted loop is unrolled into its parent's graph up to this many launches. A longer one replays its body's. */
-enum { MAX_UNROLLED_LAUNCHES = 1024, NOT_CAPTURABLE = -1 };
+#include "runtime/control_graph.h"
+
+enum { NOT_CAPTURABLE = -1 };
 
 /* Consecutive tasks that one graph can hold, or a single task that needs the host. */
 typedef struct Stretch {
@@ -62,6 +63,11 @@ Block *block_create(Executable *executable, const Steps *steps)
         stretch->launches += launches;
     }
     return block;
+}
+
+Task *block_tasks(const Block *block)
+{
+    return block->stretches.count ? block->stretches.at[0]->tasks : NULL;
 }
 
 static void add_counters(Counters *total, Counters more)
@@ -126,12 +132,24 @@ static bool capture(Executable *executable, Stretch *stretch, Diag *diag)
     return !graph || DRIVER_CALL(device, diag, graph_destroy, graph);
 }
 
+/* The host drives a loop or branch the first time, and whenever it has no graph. */
+static bool run_control(Executable *executable, Stretch *stretch, Diag *diag)
+{
+    if (!stretch->graph && stretch->has_run && !control_graph_create(executable, stretch->tasks, &stretch->graph, diag))
+        return false;
+    stretch->has_run = true;
+    return (stretch->graph && control_graph_launch(executable, stretch->graph, diag)) ||
+           run_tasks(executable, stretch, diag);
+}
+
 /* A stretch is captured the second time that it runs. Work that runs once would not repay the capture, and libraries
  * and lazily loaded kernels do on first use what a capture forbids. */
 static bool run_stretch(Executable *executable, Stretch *stretch, Diag *diag)
 {
     if (executable->is_unrolling || executable->is_profiling)
         return run_tasks(executable, stretch, diag);
+    if (stretch->launches == NOT_CAPTURABLE)
+        return run_control(executable, stretch, diag);
     if (!stretch->graph && stretch->has_run && stretch->launches > 1 && !executable->capture_was_refused &&
         !capture(executable, stretch, diag))
         return false;

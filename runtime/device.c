@@ -19,9 +19,23 @@ static const Library driver_library = {
     .symbol_count = COUNT_OF(symbols),
 };
 
+static void find_graph_calls(GraphCalls *calls)
+{
+#define GRAPH_SYMBOL(field, symbol, parameters) {symbol, offsetof(GraphCalls, field)},
+    static const LibrarySymbol graph_symbols[] = {GRAPH_CALLS(GRAPH_SYMBOL)};
+    Library library = driver_library;
+    library.symbols = graph_symbols;
+    library.symbol_count = COUNT_OF(graph_symbols);
+    Diag ignored = {0};
+    if (!library_open(&library, calls, &ignored))
+        *calls = (GraphCalls){0};
+    diag_release(&ignored);
+}
+
 bool platform_open_cuda(Platform *platform, Diag *diag)
 {
     *platform = (Platform){0};
+    find_graph_calls(&platform->graph);
     return library_open(&driver_library, &platform->driver, diag);
 }
 
@@ -45,10 +59,14 @@ static const char *result_text(const Device *device, CUresult result, Arena *are
     return arena_format(arena, "%s (%s)", name, meaning);
 }
 
+bool device_check_named(const Device *device, const char *call, CUresult result, Diag *diag)
+{
+    return result == CUDA_SUCCESS || device_report(device, call, result_text(device, result, &diag->arena), diag);
+}
+
 bool device_check(const Device *device, size_t field, CUresult result, Diag *diag)
 {
-    return result == CUDA_SUCCESS || device_report(device, symbols[field / sizeof(void (*)(void))].name,
-                                                   result_text(device, result, &diag->arena), diag);
+    return device_check_named(device, symbols[field / sizeof(void (*)(void))].name, result, diag);
 }
 
 static bool start_driver(Device *device, int ordinal, Diag *diag)

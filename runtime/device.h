@@ -2,7 +2,7 @@
 #ifndef HLOC_RUNTIME_DEVICE_H
 #define HLOC_RUNTIME_DEVICE_H
 
-#include "runtime/driver.h"
+#include "runtime/graph_calls.h"
 #include "support/diag.h"
 
 /* Everything that the runtime calls. It is not changed once filled, so threads may share it. */
@@ -13,6 +13,7 @@ typedef struct {
     const struct DnnCalls *dnn; /* like `blas` */
     const struct FftCalls *fft;
     const struct NcclCalls *nccl;
+    GraphCalls graph;
 } Platform;
 
 /* One thread uses a Device at a time. Several may be open on the same GPU. */
@@ -63,6 +64,7 @@ static inline void *as_pointer(CUdeviceptr address)
 
 /* Records an error such as "cuMemAlloc failed: NAME", with the monitor's explanation if any. Returns false. */
 bool device_report(const Device *device, const char *call, const char *status, Diag *diag);
+bool device_check_named(const Device *device, const char *call, CUresult result, Diag *diag);
 /* `field` is the offset of the call in DriverCalls. */
 bool device_check(const Device *device, size_t field, CUresult result, Diag *diag);
 /* Makes a call of DriverCalls. It is true on success, and otherwise records an error that names the call. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/step.h"
+#include "runtime/control_graph.h"
 #include "support/integer.h"
 
 /* A kernel must ask for more shared memory than this. */
@@ -87,6 +87,7 @@ static bool prepare_tasks(Executable *executable, Diag *diag)
         if (type->prepare && !type->prepare(executable, task, diag))
             return false;
     }
+    control_graphs_prepare(executable, diag);
     return true;
 }
 
@@ -133,6 +134,7 @@ bool executable_unload(Executable *executable, Diag *diag)
     bool ok = device_select(device, diag);
     ok &= device_synchronize(device, diag);
     ok &= executable_forget_graphs(executable, diag);
+    ok &= control_graphs_release(executable, diag);
     ok &= release_tasks(executable, diag);
     ok &= !executable->start || DRIVER_CALL(device, diag, event_destroy, executable->start);
     ok &= !executable->stop || DRIVER_CALL(device, diag, event_destroy, executable->stop);

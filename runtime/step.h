@@ -60,6 +60,7 @@ struct Executable {
     Block *root;
     TaskList tasks;
     VEC(struct Stretch *) stretches;
+    struct ControlGraphs *control_graphs;
     Profile profile;
     bool is_unrolling, is_profiling, capture_was_refused;
 };
@@ -73,6 +74,8 @@ bool buffer_holds(Buffer buffer, ElementType type, Dims dims);
 
 /* Groups steps into stretches that one graph can hold, and lists their tasks and stretches in the executable. */
 Block *block_create(Executable *executable, const Steps *steps);
+/* One for each of its steps. */
+Task *block_tasks(const Block *block);
 bool block_run(Executable *executable, Block *block, Diag *diag);
 /* Destroys every graph, as they hold addresses. */
 bool executable_forget_graphs(Executable *executable, Diag *diag);

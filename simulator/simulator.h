@@ -4,7 +4,7 @@
 #ifndef HLOC_SIMULATOR_SIMULATOR_H
 #define HLOC_SIMULATOR_SIMULATOR_H
 
-#include "runtime/driver.h"
+#include "runtime/graph_calls.h"
 
 /* module_load takes PTX text, and answers an ELF image with CUDA_ERROR_NO_BINARY_FOR_GPU. */
 const DriverCalls *simulator_driver(void);
@@ -12,6 +12,7 @@ const BlasCalls *simulator_blas(void);
 const struct DnnCalls *simulator_dnn(void);
 const struct FftCalls *simulator_fft(void);
 const struct NcclCalls *simulator_nccl(void);
+const GraphCalls *simulator_graph_calls(void);
 const Monitor *simulator_monitor(void);
 
 enum { SIMULATOR_MAX_DEVICES = 256 };

@@ -1,6 +1,6 @@
 #include "tools/stats.h"
 
-#include "runtime/step.h"
+#include "runtime/control_graph.h"
 #include "tools/json.h"
 
 static json_t *launch_value(const Plan *plan, const Step *step, int64_t repeats)
@@ -21,12 +21,28 @@ static json_t *launch_value(const Plan *plan, const Step *step, int64_t repeats)
     return NULL;
 }
 
+/* The one-thread kernel that hands a loop's or a branch's condition to its graph node. The driver compiles it. */
+static bool add_condition_launch(json_t *launches, const Step *step, int64_t repeats)
+{
+    int64_t count = step_condition_launches(step);
+    if (__builtin_mul_overflow(count, repeats, &count))
+        count = INT64_MAX;
+    json_int_t bytes = step->buffers.count ? step->buffers.at[0].bytes : 2 * (int64_t)sizeof(uint64_t);
+    return !count ||
+           !json_array_append_new(launches, json_pack("{s:o, s:s, s:I, s:I, s:i, s:i, s:i, s:i, s:i}", "name",
+                                                      json_text(step->name), "kind", "kernel", "repeats",
+                                                      (json_int_t)count, "bytes", bytes, "blocks", 1, "threads", 1,
+                                                      "registers", 0, "shared_bytes", 0, "spill_bytes", 0));
+}
+
 static bool add_launches(json_t *launches, const Plan *plan, const Steps *steps, int64_t repeats)
 {
     for (int i = 0; i < steps->count; i++) {
         const Step *step = &steps->at[i];
         if (step_types[step->kind]->launch_kind &&
             json_array_append_new(launches, launch_value(plan, step, repeats)) != 0)
+            return false;
+        if (!add_condition_launch(launches, step, repeats))
             return false;
         int64_t inner = repeats;
         if (step->kind == STEP_REPEAT && __builtin_mul_overflow(repeats, step->count, &inner))

@@ -176,6 +176,7 @@ static CUresult submit_copy(const char *name, Transfer transfer, CUstream handle
     if (staged)
         transfer.host = memcpy(copy->staged, transfer.host, transfer.bytes);
     copy->transfer = transfer;
+    copy->operation.leaves_device = transfer.host && !pinned;
     copy->operation.ranges[0] = (Permission){transfer.target, transfer.target ? transfer.bytes : 0, .written = true};
     copy->operation.ranges[1] = (Permission){transfer.source, transfer.source ? transfer.bytes : 0, .read = true};
     TRY(stream_submit(stream, &copy->operation));

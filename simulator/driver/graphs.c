@@ -1,12 +1,7 @@
 /* Stream capture and graphs. Races are found during capture, so a graph can replay its operations one after another. */
 #include <stdlib.h>
 
-#include "simulator/driver/state.h"
-
-typedef struct {
-    Object object;
-    Entries entries;
-} Graph;
+#include "simulator/driver/graph.h"
 
 static Driver *const driver = &simulated_driver;
 
@@ -40,12 +35,17 @@ void capture_close(Capture *capture)
         entries_clear(&stream->timelines[1].history);
     }
     entries_clear(&capture->entries);
+    operation_release(capture->added);
+    if (capture->graph) {
+        capture->graph->capture = NULL;
+        if (!capture->graph->parent)
+            object_destroy(&capture->graph->object);
+    }
     free(capture);
 }
 
-CUresult simulated_capture_begin(CUstream handle, CUstreamCaptureMode mode)
+CUresult capture_open(CUstream handle, CUstreamCaptureMode mode, Capture **capture)
 {
-    ENTER(NEED_HEALTHY);
     Stream *stream;
     TRY(stream_find(handle, &stream));
     if (stream == current_context()->default_stream)
@@ -54,30 +54,59 @@ CUresult simulated_capture_begin(CUstream handle, CUstreamCaptureMode mode)
         return call_fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is capturing already");
     if ((unsigned)mode > CU_STREAM_CAPTURE_MODE_RELAXED)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "unknown capture mode %d", mode);
-    stream->capture = allocate_zeroed(sizeof(Capture));
+    *capture = stream->capture = allocate_zeroed(sizeof(Capture));
     *stream->capture = (Capture){stream, pthread_self(), mode, .tick = ++driver->tick};
     TAILQ_INIT(&stream->capture->entries);
     return CUDA_SUCCESS;
 }
 
-static void release_graph(Object *object)
+CUresult simulated_capture_begin(CUstream handle, CUstreamCaptureMode mode)
 {
-    entries_clear(&((Graph *)object)->entries);
+    ENTER(NEED_HEALTHY);
+    Capture *capture;
+    return capture_open(handle, mode, &capture);
 }
 
-static void *create_graph(ObjectKind kind, const Entries *entries)
+static void release_graph(Object *object)
+{
+    Graph *graph = (Graph *)object;
+    if (graph->capture) {
+        graph->capture->graph = NULL;
+        FAULT(&graph->capture->invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the capture's graph was destroyed");
+    }
+    if (graph->parent)
+        LIST_REMOVE(graph, sibling);
+    while (!LIST_EMPTY(&graph->bodies))
+        object_destroy(&LIST_FIRST(&graph->bodies)->object);
+    if (object->kind == OBJECT_GRAPH_INSTANCE)
+        instance_release_conditions(graph);
+    entries_clear(&graph->entries);
+    entries_clear(&graph->conditions);
+}
+
+Graph *graph_create(ObjectKind kind)
 {
     Graph *graph = object_create(kind, sizeof(Graph), release_graph);
     TAILQ_INIT(&graph->entries);
-    for (Entry *entry = TAILQ_FIRST(entries); entry; entry = TAILQ_NEXT(entry, link))
-        entries_append(&graph->entries, entry->operation, entry->tick);
+    TAILQ_INIT(&graph->conditions);
     return graph;
+}
+
+Graph *capture_graph(Capture *capture)
+{
+    if (!capture->graph) {
+        capture->graph = graph_create(OBJECT_GRAPH);
+        capture->graph->capture = capture;
+    }
+    return capture->graph;
 }
 
 static CUresult check_capture(const Capture *capture)
 {
     TRY(call_report(&current_context()->fault));
     TRY(call_report(&capture->invalid));
+    if (capture->added)
+        return call_fail(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a node that was added to the capture is not waited for");
     for (int i = 0; i < driver->stream_bound; i++)
         if (driver->streams[i] && driver->streams[i]->capture == capture &&
             driver->streams[i]->timelines[1].clock.ticks[i] > capture->origin->timelines[1].clock.ticks[i])
@@ -99,8 +128,13 @@ CUresult simulated_capture_end(CUstream handle, CUgraph *graph)
     if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && !pthread_equal(capture->thread, pthread_self()))
         return call_fail(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began on another thread");
     CUresult status = check_capture(capture);
-    if (status == CUDA_SUCCESS)
-        *graph = create_graph(OBJECT_GRAPH, &capture->entries);
+    if (status == CUDA_SUCCESS) {
+        Graph *filled = capture_graph(capture);
+        TAILQ_CONCAT(&filled->entries, &capture->entries, link);
+        filled->capture = NULL;
+        capture->graph = NULL;
+        *graph = (CUgraph)filled;
+    }
     capture_close(capture);
     return status;
 }
@@ -111,8 +145,13 @@ CUresult simulated_graph_instantiate(CUgraphExec *instance, CUgraph graph, unsig
     TRY(object_check(graph, OBJECT_GRAPH));
     if (flags)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "instantiation flags 0x%llx are not simulated", flags);
-    *instance = create_graph(OBJECT_GRAPH_INSTANCE, &((Graph *)graph)->entries);
-    return CUDA_SUCCESS;
+    Graph *made = graph_create(OBJECT_GRAPH_INSTANCE);
+    CUresult status = instance_fill(made, (Graph *)graph);
+    if (status == CUDA_SUCCESS)
+        *instance = (CUgraphExec)made;
+    else
+        object_destroy(&made->object);
+    return status;
 }
 
 CUresult simulated_graph_launch(CUgraphExec instance, CUstream handle)
@@ -137,6 +176,9 @@ CUresult simulated_graph_launch(CUgraphExec instance, CUstream handle)
 CUresult simulated_graph_destroy(CUgraph graph)
 {
     ENTER(NEED_INIT);
+    TRY(object_check(graph, OBJECT_GRAPH));
+    if (((Graph *)graph)->parent || ((Graph *)graph)->capture)
+        return call_fail(CUDA_ERROR_INVALID_VALUE, "the graph belongs to a conditional node or to a capture");
     return object_destroy_handle(graph, OBJECT_GRAPH);
 }
 

@@ -195,6 +195,7 @@ static CUresult submit_launch(const Function *function, Launch launch, CUstream 
     for (int i = 0; launch.permissions && i < launch.permission_count; i++)
         run->operation.ranges[i] = launch.permissions[i];
     launch.device = current_context()->device;
+    launch.set_condition = condition_set;
     launch.parameters = run->parameters;
     launch.permissions = run->operation.ranges;
     run->launch = launch;

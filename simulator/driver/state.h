@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "runtime/graph_calls.h"
 #include "simulator/memory.h"
 #include "simulator/simulator.h"
 #include "support/vec.h"
@@ -61,6 +62,7 @@ typedef struct Operation {
     char name[80];
     Permission *ranges; /* the memory that it touches, for finding races between streams */
     int range_count;
+    bool leaves_device; /* it needs pageable memory or events, so a conditional node cannot hold it */
     /* Called without the lock. Returns false if it cannot finish yet, and is then called again: after other work has
      * finished, or after a millisecond. A fault in the outcome becomes the context's. */
     bool (*run)(struct Operation *operation, Outcome *outcome);
@@ -104,6 +106,9 @@ struct Capture {
     uint64_t tick;   /* names it */
     Entries entries; /* in the order of capture, which respects every dependency */
     Fault invalid;
+    struct Graph *graph; /* that it fills, or NULL until someone asks */
+    Operation *added;    /* a node that the stream does not depend on yet */
+    CUgraphNode last;    /* the dependency that was last reported, or that `added` has */
 };
 
 typedef struct {
@@ -114,6 +119,7 @@ typedef struct {
     uint64_t memory_bytes;
     Context contexts[MAX_DEVICES];
     void *handles; /* a search tree of every Object */
+    LIST_HEAD(, Condition) conditions;
     Stream *streams[MAX_STREAMS];
     int stream_bound;        /* above the number of every stream */
     uint64_t tick, finished; /* how many operations have been made, and run */
@@ -191,6 +197,14 @@ CUresult capture_fail(Capture *capture, CUresult status, const char *cause);
 CUresult capture_allows_synchronising(void);
 /* Takes every stream out of a capture, and frees it. */
 void capture_close(Capture *capture);
+
+/* ---- conditionals.c ---- */
+
+/* cudaGraphSetConditional, called without the lock. Returns what is wrong, or NULL. */
+const char *condition_set(int device, uint64_t handle, uint32_t value);
+
+#define DECLARE_GRAPH_CALL(field, symbol, parameters) CUresult simulated_##field parameters;
+GRAPH_CALLS(DECLARE_GRAPH_CALL)
 
 /* ---- launch.c ---- */
 

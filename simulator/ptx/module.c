@@ -9,12 +9,22 @@ static Symbol *define(PtxModule *module, Token name, Symbol symbol)
                arena_copy(&module->arena, &symbol, sizeof(symbol));
 }
 
+/* The driver supplies this function to a module that declares it. */
+static void define_setter(PtxModule *module, Token name)
+{
+    static const char text[] = "cudaGraphSetConditional(.param .b64 h, .param .b32 v) { .reg .b64 a; .reg .b32 b; "
+                               "ld.param.b64 a, [h]; ld.param.b32 b, [v]; setconditional a, b; ret; }";
+    define(module, name, (Symbol){.kind = SYMBOL_FUNCTION, .start = {text, name.length, name.line}});
+}
+
 static void read_function(PtxModule *module, Reader *reader, bool is_entry)
 {
     Token start = reader->token;
     if (reader_accept(reader, "("))
         reader_skip_past(reader, ")");
     Token name = reader_take(reader);
+    if (token_is(name, "cudaGraphSetConditional"))
+        define_setter(module, name);
     int depth = 0;
     for (;;) {
         Token token = reader_take(reader);

@@ -44,6 +44,8 @@ typedef struct {
     bool confined; /* to the permissions, rather than to the device's allocations */
     const Permission *permissions;
     int permission_count;
+    /* cudaGraphSetConditional. Returns what is wrong, or NULL. */
+    const char *(*set_condition)(int device, uint64_t handle, uint32_t value);
 } Launch;
 
 /* Indexes the text and gives its variables memory on the device. NULL after a fault. */

@@ -138,7 +138,21 @@ static void trap(Warp *warp, const Instruction *in, uint32_t mask)
     warp_fail(warp, in, (u32)__builtin_ctz(mask), CUDA_ERROR_LAUNCH_FAILED, "the thread trapped");
 }
 
+/* No instruction of PTX: it is the body of cudaGraphSetConditional. */
+static void set_conditional(Warp *warp, const Instruction *in, uint32_t mask)
+{
+    const Launch *launch = warp->block->launch;
+    FOR_MASK(lane, mask) {
+        const char *problem =
+            launch->set_condition(launch->device, get_u64(warp_plane(warp, in->operands[0]), (int)lane),
+                                  warp_plane(warp, in->operands[1])[lane]);
+        if (problem)
+            warp_fail(warp, in, lane, CUDA_ERROR_LAUNCH_FAILED, "%s", problem);
+    }
+}
+
 const Form warp_forms[] = {
+    {"setconditional", "du", .execute = set_conditional},
     {"bra ?uni", "l", .flow = FLOW_BRANCH},
     {"brx idx ?uni", "u", .flow = FLOW_INDEXED},
     {"ret ?uni", "", .flow = FLOW_RETURN},

@@ -178,8 +178,9 @@ typedef int AnyCall(WORDS(PARAMETER));
 
 #define NUMBER(field, function, symbol) NUMBER_##field,
 #define SYMBOL(field, function, symbol) symbol,
-enum { DRIVER_CALLS(NUMBER) BLAS_CALLS(NUMBER) CALL_COUNT };
-static const char *const symbols[] = {DRIVER_CALLS(SYMBOL) BLAS_CALLS(SYMBOL)};
+#define GRAPH_SYMBOL(field, symbol, parameters) symbol,
+enum { DRIVER_CALLS(NUMBER) GRAPH_CALLS(NUMBER) BLAS_CALLS(NUMBER) CALL_COUNT };
+static const char *const symbols[] = {DRIVER_CALLS(SYMBOL) GRAPH_CALLS(GRAPH_SYMBOL) BLAS_CALLS(SYMBOL)};
 
 /* What creates a resource, and what destroys it. */
 static const int pairs[][2] = {
@@ -217,6 +218,7 @@ static int forward(int number, WORDS(PARAMETER))
     if (!fails || always_acts(number)) {
         status = real[number](WORDS(ARGUMENT));
         counts[number] += status == 0;
+        counts[NUMBER_capture_end] -= status == 0 && number == NUMBER_capture_into; /* its end makes no graph */
     }
     if (!fails)
         return status;
@@ -230,6 +232,7 @@ static int forward(int number, WORDS(PARAMETER))
         return forward(NUMBER_##field, WORDS(ARGUMENT)); \
     }
 DRIVER_CALLS(WRAPPER)
+GRAPH_CALLS(WRAPPER)
 BLAS_CALLS(WRAPPER)
 
 #define WRAP(field, function, symbol)                               \
@@ -249,6 +252,13 @@ static void wrap_blas(BlasCalls *table)
     *table = *simulator_blas();
     BLAS_CALLS(WRAP)
     table->status_name = simulator_blas()->status_name;
+}
+
+GraphCalls spy_graph_calls(void)
+{
+    GraphCalls calls = *simulator_graph_calls(), *table = &calls;
+    GRAPH_CALLS(WRAP)
+    return calls;
 }
 
 Platform spy_platform(void)

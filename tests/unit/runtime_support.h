@@ -53,6 +53,8 @@ extern Spy spy;
 
 /* Resets the spy and its counts, and returns the simulator seen through it. */
 Platform spy_platform(void);
+/* The calls for conditional nodes, which that platform lacks until it is given them. */
+GraphCalls spy_graph_calls(void);
 /* Successful calls of a symbol. */
 int spy_count(const char *symbol);
 /* Fails unless everything that was created has been destroyed. */
