@@ -4,6 +4,7 @@
 
 #include "backend_cuda/planner.h"
 #include "passes/fusion/kernel_shape.h"
+#include "passes/loop/lanes.h"
 
 static double elements_of(const Instr *instr)
 {
@@ -13,6 +14,8 @@ static double elements_of(const Instr *instr)
 /* The share of an operand that is read when the share `wanted` of the instruction's result is. */
 static double share_read(const Instr *instr, int operand, double wanted)
 {
+    if (instr->op == OP_TUPLE && instr->use_count && loop_stacks_element(instr->first_use->user, operand))
+        return 0;
     if (operand < instr_in_place_count(instr))
         return instr->op == OP_SCATTER ? elements_of(instr->operands[instr->operand_count - 1]) / elements_of(instr)
                                        : 0;

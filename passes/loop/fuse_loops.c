@@ -17,12 +17,12 @@ static bool is_scalar_constant(const Instr *instr)
     return instr->op == OP_CONSTANT && shape_size(instr->shape) == 1;
 }
 
-/* A constant or a filled array that starts in registers need never be in memory. */
-static Instr *copy_first_value(Outline *o, Builder *b, Instr *value, bool is_stacked, Arena *arena)
+/* A constant or a filled array need never be in memory, unless the kernel updates it there. */
+static Instr *copy_first_value(Outline *o, Builder *b, Instr *value, bool in_place, Arena *arena)
 {
-    if (!is_stacked && is_scalar_constant(value))
+    if (!in_place && is_scalar_constant(value))
         return build_clone(b, value, NULL);
-    if (!is_stacked && value->op == OP_BROADCAST)
+    if (!in_place && value->op == OP_BROADCAST)
         return build_clone(b, value, (Instr *[]){copy_first_value(o, b, value->operands[0], false, arena)});
     VEC_PUSH(arena, &o->operands, value);
     return build_parameter(b, value->shape);
@@ -39,10 +39,10 @@ static Outline outline_loop(Instr *loop, Arena *arena)
         is_read[use->user->attributes->index] = true;
     int output_count = 0;
     for (int i = 0; i < count; i++) {
-        bool is_stacked = loop_stacks_element(loop, i);
-        firsts[i] = copy_first_value(&o, &b, loop->operands[0]->operands[i], is_stacked, arena);
+        bool is_stacked = loop_stacks_element(loop, i), in_place = is_stacked && !loop_fills_element(loop, i);
+        firsts[i] = copy_first_value(&o, &b, loop->operands[0]->operands[i], in_place, arena);
         o.outputs[i] = is_stacked || (is_read[i] && !loop_keeps_element(loop, i)) ? output_count++ : -1;
-        if (is_stacked) {
+        if (in_place) {
             VEC_PUSH(arena, &o.in_place, o.outputs[i]);
             VEC_PUSH(arena, &o.in_place, o.operands.count - 1);
         }

@@ -53,6 +53,8 @@ typedef struct {
 bool lanes_analyze(const Computation *body, LaneProgram *program);
 /* Whether the body only writes slices into this element of the state, and nothing in the loop reads it. */
 bool loop_stacks_element(const Instr *loop, int element);
+/* Whether the slices of such an element are sure to cover it. */
+bool loop_fills_element(const Instr *loop, int element);
 /* Where a slot is. */
 Index share_index(Algebra *algebra, Share share, const Expr *lane, int64_t slot, const Instr *instr);
 

@@ -1,5 +1,6 @@
 /* In a scan, dot(xs[i], w) becomes dot(xs, w)[i], with one large dot before the loop. That holds for any i, so the
  * order of the steps does not matter. Elementwise work on either side of the dot, such as its bias, moves with it. */
+#include "passes/fusion/kernel_shape.h"
 #include "passes/loop/invariants.h"
 
 /* A value that the loop picks from an array of all its `steps` possible values, which needs only invariants. */
@@ -12,10 +13,23 @@ typedef struct {
 typedef struct {
     Instr *loop;
     int64_t trip_count;
-    const bool *invariant;
+    const bool *invariant, *feeds_softmax;
     Picked *picked; /* by id */
     Arena *arena;
-} Scan;
+} Batcher;
+
+/* Marks what leads elementwise to a maximum. Scores are better never stored, as fused attention does. */
+static bool *find_scores(const Computation *body, Arena *arena)
+{
+    bool *feeds = ARENA_ARRAY(arena, bool, body->id_limit);
+    FOR_EACH_INSTR_REVERSE(instr, body) {
+        bool passes = instr_is_elementwise(instr) || instr->op == OP_RESHAPE || instr->op == OP_TRANSPOSE;
+        bool is_maximum = instr->op == OP_REDUCE && reducer_op(instr->called[0]) == OP_MAXIMUM;
+        for (int i = 0; i < instr->operand_count; i++)
+            feeds[instr->operands[i]->id] |= is_maximum || (passes && feeds[instr->id]);
+    }
+    return feeds;
+}
 
 /* The one dimension in which the slice is smaller than its operand, if it is one element thick there; else -1. */
 static int picked_dimension(const Instr *slice)
@@ -32,24 +46,24 @@ static int picked_dimension(const Instr *slice)
 }
 
 /* A loop that visits few of the slices would have the rest computed for nothing. */
-static Picked pick_slice(const Scan *scan, const Instr *slice)
+static Picked pick_slice(const Batcher *s, const Instr *slice)
 {
     int d = picked_dimension(slice);
-    if (d < 0 || !scan->invariant[slice->operands[0]->id])
+    if (d < 0 || !s->invariant[slice->operands[0]->id])
         return (Picked){0};
     int64_t steps = slice->operands[0]->shape->dims.at[d];
-    return scan->trip_count >= steps - steps / 4 ? (Picked){slice->operands[1 + d], steps, false} : (Picked){0};
+    return s->trip_count >= steps - steps / 4 ? (Picked){slice->operands[1 + d], steps, false} : (Picked){0};
 }
 
 /* Work after a dot moves only while that leaves one array to store, and no larger a one. */
-static Picked pick_result(const Scan *scan, const Instr *instr)
+static Picked pick_result(const Batcher *s, const Instr *instr)
 {
     Picked result = {0};
     int count = 0;
     for (int i = 0; i < instr->operand_count; i++) {
         const Instr *operand = instr->operands[i];
-        Picked from = scan->picked[operand->id];
-        if (scan->invariant[operand->id])
+        Picked from = s->picked[operand->id];
+        if (s->invariant[operand->id])
             continue;
         bool grows = operand->use_count > 1 || shape_bytes(instr->shape) > shape_bytes(operand->shape);
         if (!from.position || (count++ && (from.position != result.position || from.steps != result.steps)) ||
@@ -61,29 +75,29 @@ static Picked pick_result(const Scan *scan, const Instr *instr)
     return fits && (instr->op != OP_DOT || count == 1) ? result : (Picked){0};
 }
 
-static Picked pick(const Scan *scan, const Instr *instr)
+static Picked pick(const Batcher *s, const Instr *instr)
 {
-    if (scan->invariant[instr->id] || instr_rank(instr) >= MAX_INPUT_RANK)
+    if (s->invariant[instr->id] || s->feeds_softmax[instr->id] || instr_rank(instr) >= MAX_INPUT_RANK)
         return (Picked){0};
     if (instr->op == OP_DYNAMIC_SLICE)
-        return pick_slice(scan, instr);
+        return pick_slice(s, instr);
     bool moves = instr->op == OP_DOT || instr->op == OP_RESHAPE || instr->op == OP_TRANSPOSE;
-    return moves || instr_is_elementwise(instr) ? pick_result(scan, instr) : (Picked){0};
+    return moves || instr_is_elementwise(instr) ? pick_result(s, instr) : (Picked){0};
 }
 
 /* The picked values with a dot in them that the rest of the body reads, as far as they fit. */
-static InstrList choose_moved(const Scan *scan, const Computation *body)
+static InstrList choose_moved(const Batcher *s, const Computation *body)
 {
     InstrList moved = {0};
     int64_t budget = MOST_HOISTED_BYTES;
     FOR_EACH_INSTR(instr, body) {
-        Picked picked = scan->picked[instr->id];
+        Picked picked = s->picked[instr->id];
         bool is_last = false;
         FOR_EACH_USE(use, instr)
-            is_last |= !scan->picked[use->user->id].position;
+            is_last |= !s->picked[use->user->id].position;
         if (picked.has_dot && is_last && shape_bytes(instr->shape) <= budget / picked.steps) {
             budget -= picked.steps * shape_bytes(instr->shape);
-            VEC_PUSH(scan->arena, &moved, instr);
+            VEC_PUSH(s->arena, &moved, instr);
         }
     }
     return moved;
@@ -121,23 +135,23 @@ static Instr *build_repeated(Builder *b, Instr *x, Dims sizes)
 }
 
 /* Every value that `instr` can take, along a new first dimension. */
-static Instr *build_all_steps(const Scan *scan, const Instr *instr, Instr *const *copies)
+static Instr *build_all_steps(const Batcher *s, const Instr *instr, Instr *const *copies)
 {
-    Builder b = builder_for(scan->loop->parent, instr);
-    b.before = scan->loop->operands[0];
-    Dims sizes = dims_join(DIMS(scan->picked[instr->id].steps), instr->shape->dims);
+    Builder b = builder_for(s->loop->parent, instr);
+    b.before = s->loop->operands[0];
+    Dims sizes = dims_join(DIMS(s->picked[instr->id].steps), instr->shape->dims);
     Instr *first = copies[instr->operands[0]->id], *operands[3];
     switch (instr->op) {
     case OP_DYNAMIC_SLICE: return build_reshape(&b, move_to_front(&b, first, picked_dimension(instr)), sizes);
     case OP_RESHAPE: return build_reshape(&b, first, sizes);
     case OP_TRANSPOSE: return build_transpose(&b, first, dims_join(DIMS(0), shifted(instr->attributes->dimensions)));
-    case OP_DOT: return build_dot_of_steps(&b, instr, copies, scan->invariant[instr->operands[0]->id]);
+    case OP_DOT: return build_dot_of_steps(&b, instr, copies, s->invariant[instr->operands[0]->id]);
     default: break;
     }
     for (int i = 0; i < instr->operand_count; i++) {
         const Instr *operand = instr->operands[i];
         operands[i] = copies[operand->id];
-        if (scan->invariant[operand->id])
+        if (s->invariant[operand->id])
             operands[i] = build_repeated(&b, operands[i], sizes);
         else if (instr_rank(operand) < instr_rank(instr))
             operands[i] = build_broadcast(&b, operands[i], sizes, DIMS(0));
@@ -146,21 +160,21 @@ static Instr *build_all_steps(const Scan *scan, const Instr *instr, Instr *const
                  instr->operand_count, instr->attributes);
 }
 
-static InstrList build_before_loop(const Scan *scan, const Computation *body, InstrList moved)
+static InstrList build_before_loop(const Batcher *s, const Computation *body, InstrList moved)
 {
-    bool *wanted = ARENA_ARRAY(scan->arena, bool, 2 * body->id_limit), *wanted_invariants = wanted + body->id_limit;
+    bool *wanted = ARENA_ARRAY(s->arena, bool, 2 * body->id_limit), *wanted_invariants = wanted + body->id_limit;
     for (int i = 0; i < moved.count; i++)
         wanted[moved.at[i]->id] = true;
     FOR_EACH_INSTR_REVERSE(instr, body)
         for (int i = 0; wanted[instr->id] && i < (instr->op == OP_DYNAMIC_SLICE ? 1 : instr->operand_count); i++)
-            (scan->invariant[instr->operands[i]->id] ? wanted_invariants : wanted)[instr->operands[i]->id] = true;
-    Instr **copies = copy_before_loop(scan->loop, body, wanted_invariants, scan->arena);
+            (s->invariant[instr->operands[i]->id] ? wanted_invariants : wanted)[instr->operands[i]->id] = true;
+    Instr **copies = copy_before_loop(s->loop, body, wanted_invariants, s->arena);
     FOR_EACH_INSTR(instr, body)
         if (wanted[instr->id])
-            copies[instr->id] = build_all_steps(scan, instr, copies);
+            copies[instr->id] = build_all_steps(s, instr, copies);
     InstrList arrays = {0};
     for (int i = 0; i < moved.count; i++)
-        VEC_PUSH(scan->arena, &arrays, copies[moved.at[i]->id]);
+        VEC_PUSH(s->arena, &arrays, copies[moved.at[i]->id]);
     return arrays;
 }
 
@@ -182,17 +196,21 @@ static bool batch_dots_of_loop(Instr *loop, Arena *arena)
     LoopCounter counter;
     if (!loop_find_counter(loop, &counter))
         return false;
-    Scan scan = {loop, counter.trip_count, find_invariants(loop, body, arena),
-                 ARENA_ARRAY(arena, Picked, body->id_limit), arena};
+    Batcher s = {loop,
+                 counter.trip_count,
+                 find_invariants(loop, body, arena),
+                 find_scores(body, arena),
+                 ARENA_ARRAY(arena, Picked, body->id_limit),
+                 arena};
     FOR_EACH_INSTR(instr, body)
-        scan.picked[instr->id] = pick(&scan, instr);
-    InstrList moved = choose_moved(&scan, body);
+        s.picked[instr->id] = pick(&s, instr);
+    InstrList moved = choose_moved(&s, body);
     if (!moved.count)
         return false;
-    InstrList arrays = build_before_loop(&scan, body, moved);
+    InstrList arrays = build_before_loop(&s, body, moved);
     pass_into_loop(loop, body, arrays, arena);
     for (int i = 0; i < moved.count; i++)
-        replace_by_slice(moved.at[i], arrays.at[i], scan.picked[moved.at[i]->id].position);
+        replace_by_slice(moved.at[i], arrays.at[i], s.picked[moved.at[i]->id].position);
     computation_remove_dead(body);
     return true;
 }

@@ -227,6 +227,7 @@ Operation *exchange_create(Link *link, const Call *calls, int count)
 {
     Exchange *exchange = operation_create(sizeof(Exchange), "NCCL", 2 * count, run_exchange);
     exchange->operation.release = release_exchange;
+    exchange->operation.leaves_device = true;
     exchange->link = link;
     exchange->count = count;
     exchange->calls = arena_copy(&exchange->arena, calls, (size_t)count * sizeof(Call));
