@@ -16,9 +16,13 @@ enum {
     CANDIDATES = 8,
 };
 
+/* Kernels that could run first go together, and so do those that could run last. That leaves the layers in between
+ * alike, so that they share their code. */
+typedef enum { PHASE_FIRST, PHASE_MIDDLE, PHASE_LAST, PHASE_COUNT } Phase;
+
 typedef struct {
     Group *group;
-    bool is_final; /* only the computation's root reads it */
+    Phase phase;
     bool has_scalar;
     int arrays;
     int64_t elements, temporary_bytes;
@@ -38,10 +42,11 @@ static bool may_be_overwritten(const Instr *value)
 /* `seen` holds, by instruction id, the last group that read it. */
 static Launch describe(Group *group, const int *readers, const Group **seen)
 {
-    Launch launch = {.group = group, .is_final = true, .has_scalar = group->domain == 1, .elements = group->domain};
+    Launch launch = {.group = group, .has_scalar = group->domain == 1, .elements = group->domain};
+    bool is_read = false, waits = false;
     for (int i = 0; i < group->members.count; i++) {
         const Instr *member = group->members.at[i];
-        launch.is_final &= !readers[member->id];
+        is_read |= readers[member->id] != 0;
         launch.temporary_bytes += readers[member->id] ? shape_bytes(output_domain(member)) : 0;
         launch.arrays++;
     }
@@ -50,9 +55,11 @@ static Launch describe(Group *group, const int *readers, const Group **seen)
         if (seen[value->id] == group)
             continue;
         seen[value->id] = group;
+        waits |= !is_given(value) && value->op != OP_CONSTANT;
         launch.temporary_bytes += is_given(value) ? 0 : shape_bytes(value->shape);
         launch.arrays++;
     }
+    launch.phase = !is_read ? PHASE_LAST : waits ? PHASE_MIDDLE : PHASE_FIRST;
     return launch;
 }
 
@@ -114,12 +121,12 @@ static bool join_as_part(Fuser *fuser, Group *host, Group *guest)
 static bool try_beside(Fuser *fuser, Launch *host, const Launch *guest, const Group *const *seen)
 {
     Launch both = {host->group,
-                   host->is_final,
+                   host->phase,
                    host->has_scalar || guest->has_scalar,
                    host->arrays + guest->arrays,
                    host->elements + guest->elements,
                    host->temporary_bytes + guest->temporary_bytes};
-    if (host->is_final != guest->is_final || both.arrays > MOST_ARRAYS || both.temporary_bytes > MOST_MOVED_BYTES ||
+    if (both.arrays > MOST_ARRAYS || both.temporary_bytes > MOST_MOVED_BYTES ||
         (both.has_scalar && both.elements > MOST_ELEMENTS_WITH_SCALAR) ||
         host->group->body.count + guest->group->body.count > MOST_OPS ||
         !go_together(host->group, guest->group, seen) || !are_unrelated(fuser, host->group, guest->group, seen) ||
@@ -151,14 +158,14 @@ void place_side_by_side(Fuser *fuser)
     for (int i = 0; i < fuser->groups.count; i++)
         if (fuser->groups.at[i] && is_eligible(fuser->groups.at[i]))
             VEC_PUSH(fuser->arena, &kernels, fuser->groups.at[i]);
-    VEC(Launch) launches[2] = {{0}}; /* by is_final */
+    VEC(Launch) launches[PHASE_COUNT] = {{0}};
     for (int i = 0; i < kernels.count; i++) {
         Launch launch = describe(kernels.at[i], readers, seen);
-        int next = launches[launch.is_final].count - 1, last = (int)max_of(next - CANDIDATES + 1, 0);
-        while (next >= last && !try_beside(fuser, &launches[launch.is_final].at[next], &launch, seen))
+        int next = launches[launch.phase].count - 1, last = (int)max_of(next - CANDIDATES + 1, 0);
+        while (next >= last && !try_beside(fuser, &launches[launch.phase].at[next], &launch, seen))
             next--;
         if (next < last)
-            VEC_PUSH(fuser->arena, &launches[launch.is_final], launch);
+            VEC_PUSH(fuser->arena, &launches[launch.phase], launch);
     }
 }
 
