@@ -58,7 +58,7 @@ Buffer plan_counters(Planner *planner, int64_t count)
 Step *plan_step(Planner *planner, Steps *steps, StepKind kind, const Instr *instr)
 {
     VEC_PUSH(&planner->plan->arena, steps,
-             (Step){.kind = kind, .name = arena_string(&planner->plan->arena, instr->name)});
+             (Step){.kind = kind, .name = printable_name(&planner->plan->arena, instr->name)});
     return &steps->at[steps->count - 1];
 }
 
@@ -145,7 +145,7 @@ static void plan_signature(Plan *plan, const Computation *entry)
 {
     for (int i = 0; i < entry->parameters.count; i++) {
         const Instr *parameter = entry->parameters.at[i];
-        Array argument = {.name = arena_string(&plan->arena, parameter->name),
+        Array argument = {.name = printable_name(&plan->arena, parameter->name),
                           .type = instr_type(parameter),
                           .dims = parameter->shape->dims};
         argument.split = module_split(entry->module, false, i, argument.dims.count, &plan->arena);
@@ -171,7 +171,7 @@ bool backend_generate(const Module *module, const CompileOptions *options, Plan 
     planner.collective_numbers.arena = &arena;
     planner.constants.arena = &plan->arena;
     planner.scratch_offset = round_up(module->temp_bytes, BUFFER_ALIGNMENT);
-    plan->name = arena_string(&plan->arena, module->name);
+    plan->name = printable_name(&plan->arena, module->name);
     plan->architecture = options->architecture;
     plan->extra_devices = module->device_count - 1;
     plan->temp_bytes = module->temp_bytes;

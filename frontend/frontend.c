@@ -34,11 +34,11 @@ static bool check_is_text(const char *name, const char *text, size_t length, Dia
                           "%s is a binary protobuf; dump the module as text with --xla_dump_hlo_as_text, or in JAX "
                           "with `lowered.as_text()`",
                           name);
-    if (length && memchr(text, '\0', length))
-        return diag_error(diag, NO_LOCATION, "%s is a binary file; give HLO or StableHLO text", name);
-    return length <= MAX_SOURCE_BYTES ||
-           diag_error(diag, NO_LOCATION, "%s is over the limit of %d GiB; pass the weights as arguments", name,
-                      MAX_SOURCE_BYTES >> 30);
+    if (length > MAX_SOURCE_BYTES)
+        return diag_error(diag, NO_LOCATION, "%s is over the limit of %d GiB; pass the weights as arguments", name,
+                          MAX_SOURCE_BYTES >> 30);
+    return !length || !memchr(text, '\0', length) ||
+           diag_error(diag, NO_LOCATION, "%s is a binary file; give HLO or StableHLO text", name);
 }
 
 /* Reads the next line that is not blank or a comment, less its indentation. It is empty at the end. */

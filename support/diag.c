@@ -19,6 +19,15 @@ static void write_printable(Writer *writer, const char *text, size_t length)
     }
 }
 
+char *printable_name(Arena *arena, const char *name)
+{
+    char *copy = arena_string(arena, name);
+    for (char *c = copy; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = '?';
+    return copy;
+}
+
 static size_t clamped_offset(Location location)
 {
     return location.offset < location.source->length ? location.offset : location.source->length;
@@ -71,8 +80,8 @@ static void render(Writer *writer, const char *severity, Location location, cons
 {
     const char *cause = arena_format_list(writer->arena, format, arguments);
     if (location.source)
-        writer_format(writer, "%s:%zu:%zu: ", location.source->name, location_line(location),
-                      clamped_offset(location) - line_start(location) + 1);
+        writer_format(writer, "%s:%zu:%zu: ", printable_name(writer->arena, location.source->name),
+                      location_line(location), clamped_offset(location) - line_start(location) + 1);
     writer_format(writer, "%s: ", severity);
     write_printable(writer, cause, strlen(cause));
     writer_string(writer, "\n");

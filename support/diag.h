@@ -37,6 +37,9 @@ void diag_note(Diag *diag, Location location, const char *format, ...) PRINTF_LI
 /* Frees the messages and leaves the Diag ready. */
 void diag_release(Diag *diag);
 
+/* A copy that is safe to print: on one line, with no control character. */
+char *printable_name(Arena *arena, const char *name);
+
 /* The 1-based line of a location, or 0 if it has no source. Linear in the offset. */
 size_t location_line(Location location);
 

@@ -93,7 +93,7 @@ Operation *exchange_create(Link *link, const Call *calls, int count);
             return tried;            \
     } while (0)
 /* Takes the driver's lock until the function returns. */
-#define NCCL_ENTER() __attribute__((cleanup(call_leave))) CUresult entered = call_enter(NEED_NOTHING)
+#define NCCL_ENTER() __attribute__((cleanup(call_leave), unused)) CUresult entered = call_enter(NEED_NOTHING)
 
 /* Each row of NCCL_CALLS is a function `simulated_nccl_FIELD`. */
 #define DECLARE_NCCL_CALL(field, function, symbol) __typeof__(function) simulated_nccl_##field;

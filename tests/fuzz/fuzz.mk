@@ -10,7 +10,7 @@ fuzz: $(FUZZ:%=fuzz-%)
 # A build of its own, in which BUILD is FUZZ_BUILD.
 fuzzers:
 	@FUZZ_CC='$(FUZZ_CC)' $(SETUP) fuzz
-	@$(MAKE) BUILD=$(FUZZ_BUILD) DOWNLOADS=$(DOWNLOADS) CC='$(FUZZ_CC)' SANITIZE=1 \
+	@$(MAKE) BUILD=$(FUZZ_BUILD) DOWNLOADS=$(DOWNLOADS) CC='$(FUZZ_CC)' SANITIZE=1 FOLDERS='$(filter-out simulator,$(FOLDERS))' \
 		CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link' \
 		$(patsubst tests/fuzz/%.c,$(FUZZ_BUILD)/%_fuzzer,$(wildcard tests/fuzz/*.c))
 

@@ -20,13 +20,13 @@ static const char *escaped(Drawing *drawing, const char *text, size_t most_bytes
     size_t length = strnlen(text, most_bytes);
     while (length && (text[length] & 0xc0) == 0x80)
         length--;
-    json_t *utf8 = json_text(arena_substring(&drawing->arena, text, length));
+    json_t *utf8 = json_text(printable_name(&drawing->arena, arena_substring(&drawing->arena, text, length)));
     Writer out = {.arena = &drawing->arena};
     for (const char *c = json_string_value(utf8); c && *c; c++) {
         if (strchr("\"\\&", *c))
             writer_string(&out, *c == '&' ? "&amp;" : *c == '"' ? "&quot;" : "\\\\");
         else
-            writer_bytes(&out, (unsigned char)*c < ' ' || *c == 0x7f ? "?" : c, 1);
+            writer_bytes(&out, c, 1);
     }
     json_decref(utf8);
     writer_string(&out, text[length] ? "..." : "");

@@ -281,23 +281,40 @@ const int edit_count = COUNT_OF(edits);
 
 /* The entry's signature. */
 
+static int holder_of_leaf(Instr *const *values, int leaf)
+{
+    int position = 0;
+    while ((leaf -= shape_leaf_count(values[position]->shape)) >= 0)
+        position++;
+    return position;
+}
+
+static int leaves_before(Instr *const *values, int64_t position)
+{
+    int count = 0;
+    for (int i = 0; i < position; i++)
+        count += shape_leaf_count(values[i]->shape);
+    return count;
+}
+
 /* Donations are kept where they are between whole parameters and whole results. */
 static void take_results(Editor *editor)
 {
     Module *module = editor->module;
     Instr *root = module->entry->root;
     add_results(editor, root);
-    bool is_flat = shape_leaf_count(root->shape) == editor->results.count;
-    for (int i = 0; i < module->entry->parameters.count; i++)
-        is_flat &= !shape_is_tuple(module->entry->parameters.at[i]->shape);
-    for (int i = 0; i < module->donations.count && is_flat; i++)
-        editor->results.at[module->donations.at[i].result].donor =
-            module->entry->parameters.at[module->donations.at[i].argument];
-    module->donations.count = 0;
-    /* A stand-in, so that results count as used and the old root may be replaced. */
     InstrList values = {0};
     for (int i = 0; i < editor->results.count; i++)
         VEC_PUSH(editor->arena, &values, editor->results.at[i].value);
+    Instr *const *parameters = module->entry->parameters.at;
+    for (int i = 0; i < module->donations.count; i++) {
+        int result = holder_of_leaf(values.at, module->donations.at[i].result);
+        int argument = holder_of_leaf(parameters, module->donations.at[i].argument);
+        if (!shape_is_tuple(values.at[result]->shape) && !shape_is_tuple(parameters[argument]->shape))
+            editor->results.at[result].donor = parameters[argument];
+    }
+    module->donations.count = 0;
+    /* A stand-in, so that results count as used and the old root may be replaced. */
     module->entry->root = build_tuple(&(Builder){.computation = module->entry}, values.at, values.count);
 }
 
@@ -336,7 +353,9 @@ static void give_results(Editor *editor, int old_id_limit)
     remove_unused_parameters(module->entry);
     for (int i = 0; i < donors.count; i++)
         if (donors.at[i] && donors.at[i]->parent)
-            VEC_PUSH(&module->arena, &module->donations, (Donation){i, (int)donors.at[i]->attributes->index, false});
+            VEC_PUSH(&module->arena, &module->donations,
+                     (Donation){leaves_before(values.at, i),
+                                leaves_before(module->entry->parameters.at, donors.at[i]->attributes->index), false});
 }
 
 /* Sites are edited last to first, so that users go before their operands and tuple elements keep their numbers. */
