@@ -43,7 +43,7 @@ def hlo(name):
 Path("plain.hlo").write_bytes(hlo(b"plain"))
 plain_cuda = run("hloc", "compile", "plain.hlo", "--emit=cuda")
 for write, name in (stablehlo, ODD + b"\xff\xc3"), (stablehlo, "é→".encode() + ODD), (hlo, b"caf\xe9" + ODD):
-    path = b"a \"b\" $(c)\n RUN: marker \xff"
+    path = b'a "b" $(c)\n RUN: marker \xff'
     Path(os.fsdecode(path)).write_bytes(write(name))
     assert run("hloc", "compile", path, "--emit=cuda") == plain_cuda
     run("hloc", "compile", path, "--emit=plan")
