@@ -30,7 +30,7 @@ TIMED_COLUMNS = [
 ]
 PLAN_COLUMNS = [
     ("launches", "launches", ",d"),
-    ("megabytes", "MB moved", ",.0f"),
+    ("megabytes", "MB moved", ",.1f"),
     ("bytes_over_least", "over least", ".2f"),
     ("registers", "registers", "d"),
     ("spill_bytes", "spills", "d"),
@@ -51,7 +51,8 @@ def occupancy(kernel: Row) -> float:
 
 def plan_row(case: Case) -> Row:
     stats = case.compile("--arch=sm_90")
-    kernels = [launch for launch in stats["launches"] if launch["kind"] == "kernel"]
+    # The kernel that sets a graph's condition is compiled by the driver, and has no figures.
+    kernels = [launch for launch in stats["launches"] if launch.get("registers")]
     traffic = [kernel["repeats"] * kernel["bytes"] for kernel in kernels]
     moved = sum(launch["repeats"] * launch["bytes"] for launch in stats["launches"])
     weighted = sum(occupancy(kernel) * weight for kernel, weight in zip(kernels, traffic, strict=True))

@@ -103,8 +103,11 @@ static void shrink_folder(Arena *arena, const char *path, int64_t room)
 {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
-    if (!folder)
+    if (!folder) {
+        if (descriptor >= 0)
+            close(descriptor);
         return;
+    }
     VEC(Listed) files = {0};
     struct stat status;
     for (const struct dirent *entry; (entry = readdir(folder));)
