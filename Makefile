@@ -16,7 +16,7 @@ endif
 SETUP = DOWNLOADS='$(DOWNLOADS)' CC='$(CC)' scripts/setup.sh
 MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
 
-.PHONY: all run test unit-test lit-test regress test-tools bench bench-check bench-tools lint format docs gpu-pack gpu-check clean
+.PHONY: all run test unit-test lit-test regress random test-tools bench bench-check bench-tools lint format docs gpu-pack gpu-check clean
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
@@ -114,6 +114,10 @@ lit-test: all test-tools
 regress: all $(BUILD)/tests/bf16_normalization_test test-tools
 	@$(RUN_TESTS) --no-progress-bar --print-result-after=all --param=reports="$(REPORTS)" \
 		$(if $(JUNIT),--xunit-xml-output="$(JUNIT)") tests/regressions
+
+random: all
+	@PATH="$(abspath $(BUILD))/bin:$$PATH" HLOC_VERIFY_EACH=1 XDG_CACHE_HOME=/dev/null \
+		python3 tests/random/run.py $(BUILD)/random $(FIRST:%=--first=%) $(COUNT:%=--count=%)
 
 bench-tools:
 	@$(SETUP) bench

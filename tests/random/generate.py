@@ -1,0 +1,51 @@
+"""generate.py SEED: prints that random HLO module."""
+
+import sys
+from random import Random
+
+# Each adds its steps to the table.
+import collectives  # noqa: F401
+import control  # noqa: F401
+import indexing  # noqa: F401
+import products  # noqa: F401
+from computation import INTEGERS, Computation, Module
+from inexact import inexact_result
+
+
+def is_exact(seed):
+    return seed % 5 != 4
+
+
+def random_module(seed):
+    rng = Random(seed)
+    module = Module(
+        rng,
+        replicas=(replicas := rng.randint(2, 8) if rng.random() < 0.2 else 1),
+        most_elements=rng.choice([600] * 4 + [3000] * 4 + [12000, 70000]) // replicas,
+        has_layouts=rng.random() < 0.3,
+        is_exact=is_exact(seed),
+    )
+    entry = Computation(module)
+    # Several chains that start apart give independent outputs, whose kernels may share a launch.
+    chains = rng.choice([1, 1, 1, 1, 2, 6])
+    for _ in range(chains):
+        dims = entry.values[-1].dims if entry.values and entry.chance(0.4) else entry.random_dims()
+        entry.values.append(entry.like(rng.choice(INTEGERS), dims))
+        entry.grow(max(rng.randint(3, 9) // chains, 1))
+    if not module.is_exact:
+        entry.results += [inexact_result(entry) for _ in range(3)]
+    results = [entry.values[-1], *entry.unused()[:-1], *entry.results, rng.choice(entry.values)]
+
+    header = f"HloModule random_{seed}" + f", replica_count={replicas}" * (replicas > 1)
+    donors = [i for i, x in enumerate(entry.parameters) if x.shape == results[0].shape]
+    if donors and entry.chance(0.5):
+        header += f", input_output_alias={{ {{0}}: ({rng.choice(donors)}, {{}}, may-alias) }}"
+        entry.pack(results)
+    else:
+        entry.pack_nested(results)
+    entry.finish("ENTRY ")
+    return f"{header}\n\n" + "\n".join(module.computations)
+
+
+if __name__ == "__main__":
+    print(random_module(int(sys.argv[1])), end="")

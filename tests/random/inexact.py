@@ -1,0 +1,72 @@
+"""Results that are judged by hlorun's tolerance. Nothing uses them, and their arguments keep clear of poles."""
+
+from computation import FLOATS, PARTS, Value
+
+NEAR_ZERO = ["acos", "asin", "asinh", "atanh", "cosh", "cosine", "exponential", "exponential-minus-one", "log-plus-one"]
+NEAR_ZERO += ["logistic", "sine", "sinh", "tan", "tanh"]
+NEAR_TWO = ["acosh", "cbrt", "log", "rsqrt", "sqrt"]
+BINARY = ["atan2", "divide", "power"]
+
+
+def fractions(c, x, kind):
+    """Between -0.5 and 0.5."""
+    return c.with_number("multiply", c.small(x, kind), 0.0625)
+
+
+def function(c, x):
+    kind = c.rng.choice([*FLOATS, *PARTS])
+    op = c.rng.choice([*NEAR_ZERO, *NEAR_TWO, *BINARY, "sign" if kind in PARTS else "erf", "abs"])
+    argument = fractions(c, x, kind)
+    if op in NEAR_TWO + BINARY:
+        argument = c.convert(c.with_number("add", fractions(c, x, kind if kind in PARTS else "f32"), 2), kind)
+    if op in BINARY:
+        return c.apply(op, argument, c.with_number("maximum", fractions(c, c.like("s32", x.dims), kind), 0.25))
+    return c.add(PARTS.get(kind, kind) if op == "abs" else kind, x.dims, op, [argument])
+
+
+def softmax(c, x):
+    kept = range(max(x.rank - 1, 0))
+
+    def across(y, op, init):
+        operands, reducer = [y, c.constant("f32", init)], c.reducer(["f32"], [op])
+        total = c.add("f32", x.dims[:-1], "reduce", operands, dimensions=range(len(kept), x.rank), to_apply=reducer)
+        return c.spread(total, x.dims, kept)
+
+    scores = fractions(c, x, "f32")
+    weights = c.apply("exponential", c.apply("subtract", scores, across(scores, "maximum", "-inf")))
+    return c.convert(c.apply("divide", weights, across(weights, "add", 0)), c.rng.choice(["f32", "bf16", "f16"]))
+
+
+def batch_norm(c, x):
+    if not x.rank:
+        return function(c, x)
+    axis, kind = c.rng.randrange(x.rank), c.rng.choice(["f32", "f64"])
+    data, vector = c.small(x, kind), Value(kind, (x.dims[axis],))
+    scale, offset, mean = (c.like(kind, vector.dims) for _ in range(3))
+    variance, attributes = c.apply("abs", scale), {"epsilon": "0.5", "feature_index": axis}
+    match c.rng.randrange(3):
+        case 0:
+            return c.apply("batch-norm-inference", data, scale, offset, mean, variance, **attributes)
+        case 1:
+            return c.add_tuple([data, vector, vector], "batch-norm-training", [data, scale, offset], **attributes)
+    operands = [data, scale, mean, variance, c.like(kind, x.dims)]
+    return c.add_tuple([data, vector, vector], "batch-norm-grad", operands, **attributes)
+
+
+def solve(c, _):
+    """The diagonal dominates, so the problem is well conditioned."""
+    kind, size = c.rng.choice(["f32", "f64", *PARTS]), c.rng.choice([1, 2, 3, 5, 9, 17])
+    batch, lower = c.rng.choice([[], [], [3]]), c.chance(0.5)
+    dims = [*batch, size, size]
+    rows, columns = (c.add("s32", dims, "iota", iota_dimension=len(batch) + d) for d in range(2))
+    diagonal = c.spread(c.constant(kind, size + 1), dims)
+    matrix = c.select(c.compare(rows, columns, "EQ"), diagonal, fractions(c, c.like("s32", dims), kind))
+    if c.chance(0.4):
+        return c.apply("cholesky", matrix, lower=lower)
+    is_left, form = c.chance(0.5), c.rng.choice(["NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"])
+    right = c.like(kind, batch + ([size, 4] if is_left else [4, size]))
+    return c.add_like(right, "triangular-solve", [matrix, right], left_side=is_left, lower=lower, transpose_a=form)
+
+
+def inexact_result(c):
+    return c.rng.choice([function] * 6 + [softmax, softmax, batch_norm, solve])(c, c.rng.choice(c.values))

@@ -1,0 +1,103 @@
+"""Checks random modules with the hloc and hlorun on PATH. docs/building.md says how to use it."""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from generate import is_exact, random_module
+
+# Starting hlorun and NVRTC costs more than a small module does.
+BATCH = 25
+SECONDS = 900
+MATCH = "the results match the interpreter's"
+INTERPRET = ["hlorun", "--platform=interpreter", "--output=-", "-"]
+REWRITES = [["opt", "--passes="], ["translate", "--to=stablehlo"], ["translate", "--to=hlo"]]
+
+
+class Failure(Exception):
+    pass
+
+
+def execute(command, given=b""):
+    try:
+        done = subprocess.run(command, input=given, capture_output=True, timeout=SECONDS, check=False)
+    except subprocess.TimeoutExpired as expired:
+        return expired.stdout or b"", f"{shlex.join(command)} took over {SECONDS} seconds"
+    error = f"{shlex.join(command)} ended with status {done.returncode}\n{done.stderr.decode(errors='replace')}"
+    return done.stdout, error if done.returncode else ""
+
+
+def output_of(command, given=b""):
+    output, error = execute(command, given)
+    if error:
+        raise Failure(error)
+    return output
+
+
+def check_rewrites(path):
+    """Each rewrite takes the text of the one before, so only the last need run unless it differs."""
+    texts = [path.read_bytes()]
+    expected = output_of(INTERPRET, texts[0])
+    for rewrite in REWRITES:
+        texts.append(output_of(["hloc", *rewrite, "-"], texts[-1]))
+    if output_of(INTERPRET, texts[-1]) != expected:
+        first = next(i for i, text in enumerate(texts[1:]) if output_of(INTERPRET, text) != expected)
+        raise Failure(f"the interpreter's answer changes after hloc {shlex.join(REWRITES[first])}\n")
+
+
+def check_batch(seeds, folder, hlorun):
+    """Returns the number of failures, and leaves only their files."""
+    paths = {seed: folder / f"{seed}.hlo" for seed in seeds}
+    for seed, path in paths.items():
+        path.write_text(random_module(seed))
+    command = [*hlorun, "--precision=highest", "--reference_platform=interpreter"]
+    if is_exact(seeds[0]):
+        command += ["--abs_error_bound=0", "--rel_error_bound=0"]
+    output, error = execute([*command, *map(str, paths.values())])
+    matched = re.findall(rf"^(.*):\n(?:out_.*\n)*{MATCH}$", output.decode(), re.MULTILINE)
+    failures = 0
+    for path in paths.values():
+        try:
+            # A run by itself gives the module's own error, and clears one that followed a crash.
+            if error and str(path) not in matched:
+                output_of([*command, str(path)])
+            check_rewrites(path)
+            path.unlink()
+            path.with_suffix(".txt").unlink(missing_ok=True)
+        except Failure as failure:
+            failures += 1
+            path.with_suffix(".txt").write_text(str(failure))
+            print(f"{path}: {failure}", flush=True)
+    if error and not failures:
+        print(f"these fail only when run together: {error}", flush=True)
+        return len(seeds)
+    return failures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where failing modules are kept")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--hlorun", nargs=argparse.REMAINDER, default=["hlorun"], help="the command for compiled runs")
+    options = parser.parse_args()
+    if options.count < 1:
+        parser.error("the count must be at least 1")
+    options.folder.mkdir(parents=True, exist_ok=True)
+    failures, stop = 0, options.first + options.count
+    for start in range(options.first, stop, BATCH):
+        seeds = range(start, min(start + BATCH, stop))
+        for batch in ([seed for seed in seeds if is_exact(seed) == exact] for exact in (True, False)):
+            failures += check_batch(batch, options.folder, options.hlorun) if batch else 0
+        count = seeds.stop - options.first
+        seconds = sum(os.times()[:4]) / count
+        print(f"{count - failures} passed, {failures} failed, {seconds:.2f} s of CPU a module", flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
