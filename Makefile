@@ -14,7 +14,7 @@ ifneq ($(CUDA_WHEELS),)
 unexport CUDA_HOME
 endif
 SETUP = DOWNLOADS='$(DOWNLOADS)' CC='$(CC)' scripts/setup.sh
-MAKEFLAGS += --no-builtin-rules --jobs=$(JOBS)
+MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),--jobs=$(JOBS))
 
 .PHONY: all run test unit-test lit-test regress random test-tools bench bench-check bench-tools lint format docs gpu-pack gpu-check clean
 .DEFAULT_GOAL := all

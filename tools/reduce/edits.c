@@ -307,7 +307,7 @@ static void take_results(Editor *editor)
     for (int i = 0; i < editor->results.count; i++)
         VEC_PUSH(editor->arena, &values, editor->results.at[i].value);
     Instr *const *parameters = module->entry->parameters.at;
-    for (int i = 0; i < module->donations.count; i++) {
+    for (int i = 0; i < module->donations.count && values.count; i++) {
         int result = holder_of_leaf(values.at, module->donations.at[i].result);
         int argument = holder_of_leaf(parameters, module->donations.at[i].argument);
         if (!shape_is_tuple(values.at[result]->shape) && !shape_is_tuple(parameters[argument]->shape))
@@ -371,7 +371,7 @@ int edit_module(Module *module, int edit, int first, int count)
         FOR_EACH_INSTR(instr, editor.computations.at[i])
             for (int which = 0, end = edits[edit].count(&editor, instr); which < end; which++)
                 VEC_PUSH(&arena, &sites, (Site){instr, which});
-    for (int i = (int)min_of((int64_t)first + count, sites.count) - 1; i >= first; i--)
+    for (int i = (int)min_of((int64_t)first + count, sites.count) - 1; i >= first && sites.count; i--)
         if (sites.at[i].instr->parent)
             edits[edit].apply(&editor, sites.at[i]);
     give_results(&editor, old_id_limit);
