@@ -45,13 +45,16 @@ Tolerance flags_tolerance(const Flags *flags, const Module *module)
 }
 
 /* The median magnitude of the finite values that are not zero, rounded down to a power of two. A mean would let one
- * huge value, such as a mask's, excuse any error in the rest. */
-static double typical_size(ElementType type, const void *data, int64_t count)
+ * huge value, such as a mask's, excuse any error in the rest. A complex number counts as its larger part,
+ * since the other may be nothing but rounding error. */
+static double typical_size(ElementType type, const void *data, int64_t count, int64_t parts)
 {
     enum { LEAST_EXPONENT = DBL_MIN_EXP - DBL_MANT_DIG };
     int64_t by_exponent[DBL_MAX_EXP - LEAST_EXPONENT] = {0}, total = 0;
     for (int64_t i = 0; i < count; i++) {
-        double value = element_load_double(type, data, i);
+        double value = 0;
+        for (int64_t part = 0; part < parts; part++)
+            value = fmax(value, fabs(element_load_double(type, data, i * parts + part)));
         if (isfinite(value) && value != 0) {
             by_exponent[ilogb(value) - LEAST_EXPONENT]++;
             total++;
@@ -101,7 +104,7 @@ static Differences compare_array(const Array *array, const void *got, const void
 {
     ElementType type = type_real_part(array->type);
     int64_t count = dims_product(array->dims), parts = type == array->type ? 1 : 2;
-    Comparison comparison = {type, got, want, tolerance, typical_size(type, want, count * parts)};
+    Comparison comparison = {type, got, want, tolerance, typical_size(type, want, count, parts)};
     Differences differences = {0};
     for (int64_t i = 0; i < count; i++) {
         bool differs = false;

@@ -85,11 +85,25 @@ static void the_tolerance_follows_the_values(void **state)
     diag_release(&diag);
 }
 
+/* As after a Fourier transform and its inverse, where the imaginary parts are rounding error. */
+static void a_complex_number_has_one_size(void **state)
+{
+    (void)state;
+    Diag diag = {0};
+    Arrays arrays = {&(Array){.type = TYPE_C64, .dims = DIMS(2)}, 1};
+    float want[] = {1, 1e-8F, 1, -2e-8F}, close[] = {1, -3e-8F, 1, 0}, far[] = {1, 1e-3F, 1, -2e-8F};
+    expect_success(compare_results(arrays, (void *[]){close}, (void *[]){want}, (Tolerance){0}, &diag), &diag);
+    assert_false(compare_results(arrays, (void *[]){far}, (void *[]){want}, (Tolerance){0}, &diag));
+    expect_error(&diag, "1 of 2 differ");
+    diag_release(&diag);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damage_is_an_error_or_harmless),
         cmocka_unit_test(the_tolerance_follows_the_values),
+        cmocka_unit_test(a_complex_number_has_one_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
