@@ -1,6 +1,6 @@
 """Calls, branches and loops."""
 
-from computation import ANY, step
+from computation import ANY, Tuple, Value, step
 from movement import resized
 
 
@@ -25,6 +25,16 @@ def call(c, x):
     root = inner.pack_nested([inner.values[-1], *inner.unused()[:-1]])
     attributes = {"to_apply": inner.finish()} if op == "call" else {"kind": "kLoop", "calls": inner.finish()}
     return c.keep_others(c.unpack(c.add_like(root, op, operands, **attributes)))
+
+
+@step(types=ANY)
+def asynchronous(c, x):
+    inner = c.inner()
+    result = inner.apply("reverse", inner.parameter(x), dimensions=c.some(range(x.rank)))
+    started = c.add_tuple([Tuple((x,)), result, Value("s32", ())], "async-start", [x], calls=inner.finish())
+    if c.chance(0.3):
+        started = c.add_like(started, "async-update", [started])
+    return c.add_like(result, "async-done", [started])
 
 
 @step(types=ANY)

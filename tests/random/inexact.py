@@ -24,7 +24,7 @@ def function(c, x):
     return c.add(PARTS.get(kind, kind) if op == "abs" else kind, x.dims, op, [argument])
 
 
-def softmax(c, x):
+def normalized(c, x):
     kept = range(max(x.rank - 1, 0))
 
     def across(y, op, init):
@@ -32,9 +32,45 @@ def softmax(c, x):
         total = c.add("f32", x.dims[:-1], "reduce", operands, dimensions=range(len(kept), x.rank), to_apply=reducer)
         return c.spread(total, x.dims, kept)
 
-    scores = fractions(c, x, "f32")
-    weights = c.apply("exponential", c.apply("subtract", scores, across(scores, "maximum", "-inf")))
-    return c.convert(c.apply("divide", weights, across(weights, "add", 0)), c.rng.choice(["f32", "bf16", "f16"]))
+    weights = c.apply("exponential", c.apply("subtract", x, across(x, "maximum", "-inf")))
+    return c.apply("divide", weights, across(weights, "add", 0))
+
+
+def softmax(c, x):
+    return c.convert(normalized(c, fractions(c, x, "f32")), c.rng.choice(["f32", "bf16", "f16"]))
+
+
+def batched_dot(c, kind, dims, operands, contracted):
+    """Each operand is a value and its dimensions' letters. `h` is the batch."""
+    numbers = {}
+    for side, (_, letters) in zip(("lhs", "rhs"), operands, strict=True):
+        numbers |= {f"{side}_batch_dims": [letters.index("h")], f"{side}_contracting_dims": [letters.index(contracted)]}
+    return c.add(kind, dims, "dot", [x for x, _ in operands], **numbers)
+
+
+def attention(c, _):
+    kind = c.rng.choice(["bf16", "f16"])
+    options = {"h": [1, 2, 3], "q": [1, 7, 33, 70], "k": [2, 16, 33, 70, 130], "d": [5, 16, 24], "e": [3, 8, 40]}
+    sizes = {letter: c.rng.choice(choices) for letter, choices in options.items()}
+
+    def operand(letters):
+        letters = c.shuffled(letters)
+        return fractions(c, c.like("s32", [sizes[letter] for letter in letters]), kind), letters
+
+    dims = [sizes[letter] for letter in "hqk"]
+    scores = batched_dot(c, "f32", dims, [operand("hqd"), operand("hkd")], "d")
+    if c.chance(0.3):
+        bias, kept = c.rng.choice([(dims, [0, 1, 2]), (dims[1:], [1, 2]), (dims[2:], [2])])
+        scores = c.apply("add", scores, c.spread(fractions(c, c.like("s32", bias), "f32"), dims, kept))
+    if c.chance(0.7):
+        rows, columns = (c.add("s32", dims, "iota", iota_dimension=d) for d in (1, 2))
+        rows = c.apply("add", rows, c.spread(c.indices([], 40), dims)) if c.chance(0.5) else rows
+        hidden = c.spread(c.constant("f32", c.rng.choice(["-inf", "-1e30"])), dims)
+        scores = c.select(c.compare(rows, columns, c.rng.choice(["GE", "GE", "LT", "NE"])), scores, hidden)
+    values, letters = operand("hke")
+    # A sum of terms of one sign keeps their relative error.
+    operands = [(c.convert(normalized(c, scores), kind), "hqk"), (c.apply("abs", values), letters)]
+    return batched_dot(c, kind, [sizes[letter] for letter in "hqe"], operands, "k")
 
 
 def batch_norm(c, x):
@@ -69,4 +105,4 @@ def solve(c, _):
 
 
 def inexact_result(c):
-    return c.rng.choice([function] * 6 + [softmax, softmax, batch_norm, solve])(c, c.rng.choice(c.values))
+    return c.rng.choice([function] * 6 + [softmax, softmax, attention, batch_norm, solve])(c, c.rng.choice(c.values))

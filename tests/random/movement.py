@@ -120,6 +120,12 @@ def unchanged(c, x):
     return c.keep_others(c.unpack(c.add_like(Tuple(packed.elements), "opt-barrier", [packed])))
 
 
+@step(ranks=range(1, 7))
+def dimension_size(c, x):
+    size = c.add("s32", [], "get-dimension-size", [x], dimensions=[c.rng.randrange(x.rank)])
+    return c.apply("add", x, c.spread(c.convert(size, x.type), x.dims))
+
+
 @step(types=ANY, ranks=range(1, 6))
 def empty(c, x):
     """An array with no elements goes through an op or two, and on into one that has some."""

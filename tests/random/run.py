@@ -6,12 +6,15 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 from generate import is_exact, random_module
 
 # Starting hlorun and NVRTC costs more than a small module does.
 BATCH = 25
+# Small whole numbers are exact in TF32 too.
+EXACT_FLAGS = [[], ["--precision=highest"], [], ["--strict", "--deterministic"]]
 SECONDS = 900
 MATCH = "the results match the interpreter's"
 INTERPRET = ["hlorun", "--platform=interpreter", "--output=-", "-"]
@@ -49,14 +52,18 @@ def check_rewrites(path):
         raise Failure(f"the interpreter's answer changes after hloc {shlex.join(REWRITES[first])}\n")
 
 
+def flags_for(seed):
+    if not is_exact(seed):
+        return ("--precision=highest",)
+    return ("--abs_error_bound=0", "--rel_error_bound=0", *EXACT_FLAGS[seed // BATCH % len(EXACT_FLAGS)])
+
+
 def check_batch(seeds, folder, hlorun):
     """Returns the number of failures, and leaves only their files."""
     paths = {seed: folder / f"{seed}.hlo" for seed in seeds}
     for seed, path in paths.items():
         path.write_text(random_module(seed))
-    command = [*hlorun, "--precision=highest", "--reference_platform=interpreter"]
-    if is_exact(seeds[0]):
-        command += ["--abs_error_bound=0", "--rel_error_bound=0"]
+    command = [*hlorun, "--reference_platform=interpreter", *flags_for(seeds[0])]
     output, error = execute([*command, *map(str, paths.values())])
     matched = re.findall(rf"^(.*):\n(?:out_.*\n)*{MATCH}$", output.decode(), re.MULTILINE)
     failures = 0
@@ -91,8 +98,8 @@ def main():
     failures, stop = 0, options.first + options.count
     for start in range(options.first, stop, BATCH):
         seeds = range(start, min(start + BATCH, stop))
-        for batch in ([seed for seed in seeds if is_exact(seed) == exact] for exact in (True, False)):
-            failures += check_batch(batch, options.folder, options.hlorun) if batch else 0
+        for _, batch in groupby(sorted(seeds, key=flags_for), key=flags_for):
+            failures += check_batch(list(batch), options.folder, options.hlorun)
         count = seeds.stop - options.first
         seconds = sum(os.times()[:4]) / count
         print(f"{count - failures} passed, {failures} failed, {seconds:.2f} s of CPU a module", flush=True)
