@@ -140,3 +140,20 @@ template <class T, class Update> DEVICE void atomic_update(T *address, Update up
         seen = atomicCAS(cell, assumed, bits_of(update(bit_cast<T>(assumed))));
     } while (seen != assumed);
 }
+
+template <class T, int N> struct Packed {
+    T at[N];
+};
+
+// T is f16, or from sm_90 on bf16.
+template <class T, int N> DEVICE void atomic_add_pairs(T *address, const T (&lanes)[N])
+{
+    UNROLLED for (int v = 0; v < N; v += 2)
+    {
+        u32 pair = u32(lanes[v]) | u32(lanes[v + 1]) << 16;
+        if constexpr (is_same<T, f16>)
+            asm volatile("red.add.noftz.f16x2 [%0], %1;" ::"l"(address + v), "r"(pair) : "memory");
+        else
+            asm volatile("red.add.noftz.bf16x2 [%0], %1;" ::"l"(address + v), "r"(pair) : "memory");
+    }
+}
