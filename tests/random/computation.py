@@ -67,6 +67,7 @@ class Module:
     replicas: int
     has_layouts: bool
     is_exact: bool
+    steps: list
     computations: list = field(default_factory=list)
 
 
@@ -114,6 +115,9 @@ class Computation:
         return self.rng.choice([size for size in SIZES if size == 1 or size <= most and self.fits([*dims, size])])
 
     def random_dims(self):
+        side = math.isqrt(self.module.most_elements)
+        if self.chance(0.25):  # Tiles need two long dimensions.
+            return [self.rng.choice([side, side & -8, self.rng.randint(side // 2, side)]) for _ in range(2)]
         dims = []
         for _ in range(self.rng.choice([1, 2, 2, 2, 3, 3, 4])):
             dims.append(self.size_beside(dims))
@@ -283,12 +287,20 @@ class Computation:
         return values[0]
 
     def take_step(self, x, groups):
-        chosen = self.rng.choice([each for each in STEPS if x.rank in each.ranks and each.group in groups])
+        """A step that does not apply leaves no trace, so that what it read does not count as used."""
+        lists = [self.lines, self.values, self.parameters, self.results, self.module.computations]
+        lengths, used = [len(items) for items in lists], set(self.used)
+        chosen = self.rng.choice([each for each in self.module.steps if x.rank in each.ranks and each.group in groups])
         if chosen.types and x.type in INTEGERS and self.chance(0.35):
             x = self.small(x, self.rng.choice(chosen.types))
         result = chosen.make(self, x) if x.type in INTEGERS + chosen.types else None
+        if not result:
+            self.used = used
+            for items, length in zip(lists, lengths, strict=True):
+                del items[length:]
+            return None
         # Moving data leaves the numbers small.
-        if result and result.type not in INTEGERS and chosen.group == "movement" and self.chance(0.5):
+        if result.type not in INTEGERS and chosen.group == "movement" and self.chance(0.5):
             return self.take_step(result, groups) or result
         return result
 
@@ -297,9 +309,10 @@ class Computation:
             groups = {"elementwise", "movement", "indexing", "reductions", "products"}
             groups |= {"control"} if self.depth < 2 else set()
             groups |= {"collectives"} if self.is_uniform and self.module.replicas > 1 else set()
-        for _ in range(count):
+        while count:
             if result := self.take_step(self.values[-1] if self.chance(0.5) else self.rng.choice(self.values), groups):
                 self.keep(result)
+                count -= 1
 
     def unused(self):
         return [x for x in self.values if x not in self.used]

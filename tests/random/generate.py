@@ -8,7 +8,7 @@ import collectives  # noqa: F401
 import control  # noqa: F401
 import indexing  # noqa: F401
 import products  # noqa: F401
-from computation import INTEGERS, Computation, Module
+from computation import INTEGERS, STEPS, Computation, Module
 from inexact import inexact_result
 
 
@@ -21,9 +21,11 @@ def random_module(seed):
     module = Module(
         rng,
         replicas=(replicas := rng.randint(2, 8) if rng.random() < 0.2 else 1),
-        most_elements=rng.choice([600] * 4 + [3000] * 4 + [12000, 70000]) // replicas,
+        most_elements=rng.choice([600] * 3 + [3000] * 4 + [12000] * 2 + [70000]) // replicas,
         has_layouts=rng.random() < 0.3,
         is_exact=is_exact(seed),
+        # A few favourites meet each other far more often than they would by chance.
+        steps=STEPS + rng.sample(STEPS, 3) * rng.choice([0, 15, 40]),
     )
     entry = Computation(module)
     # Several chains that start apart give independent outputs, whose kernels may share a launch.
