@@ -168,8 +168,6 @@ template <class To, class From> DEVICE To hlo_convert(From x)
         return {decltype(To::real)(x.real), decltype(To::real)(x.imag)};
     else if constexpr (is_complex<To>)
         return {decltype(To::real)(x), 0};
-    else if constexpr (is_complex<From> && is_same<To, pred>)
-        return x.real != 0 || x.imag != 0;
     else if constexpr (is_complex<From>)
         return hlo_convert<To>(x.real);
     else if constexpr (is_float<From> && !is_float<To> && !is_same<To, pred>)
