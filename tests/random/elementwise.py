@@ -67,6 +67,19 @@ def scrambled_floats(c, x, kind):
     return c.add(kind, x.dims, "bitcast-convert", [c.convert(mixed, BITS[kind])])
 
 
+def part_of_complex(c, real, other):
+    """One part of an exact op on the complex numbers that have these parts."""
+    kind = "c64" if real.type == "f32" else "c128"
+    x, y = (c.add(kind, real.dims, "complex", parts) for parts in ([real, other], c.shuffled([real, other])))
+    match c.rng.randrange(4):
+        case 0:
+            return c.convert(c.convert(x, c.rng.choice(ANY + INTEGERS)), real.type)
+        case 1:
+            return c.select(c.compare(x, y, c.rng.choice(["EQ", "NE"])), real, c.apply("negate", other))
+    result = c.apply(c.rng.choice(["add", "subtract", "maximum", "minimum"]), x, c.apply("negate", y))
+    return c.add_like(real, c.rng.choice(["real", "imag"]), [result])
+
+
 @step(weight=3)
 def any_floats(c, x):
     """Ops with one right answer for every float: NaN, infinities, subnormal numbers and signed zeros included."""
@@ -74,6 +87,8 @@ def any_floats(c, x):
     real, other = scrambled_floats(c, x, kind), scrambled_floats(c, c.like("s32", x.dims), kind)
     if c.chance(0.1):
         return c.compare(real, other, c.rng.choice(DIRECTIONS), type="TOTALORDER")
+    if kind in PARTS.values() and c.chance(0.4):
+        real = part_of_complex(c, real, other)
     for _ in range(c.rng.randint(1, 3)):
         op = c.rng.choice([*ROUNDINGS, "abs", "negate", "sign", "maximum", "minimum", *["reduce-precision"] * 2])
         if op == "reduce-precision":
