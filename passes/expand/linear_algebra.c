@@ -3,11 +3,10 @@
  * from its neighbours; everything larger is dots. */
 #include <math.h>
 
-#include "ir/formula.h"
 #include "passes/expand/expansions.h"
+#include "passes/matrices.h"
 #include "support/integer.h"
 
-enum { ROW = 1, COLUMN = 2 };
 enum {
     MAX_TILE = 8,
     MAX_INVERTED = 128, /* the largest diagonal block that a solve inverts */
@@ -18,52 +17,15 @@ enum {
     MAX_TILE_OPERANDS = MAX_TILE * (MAX_TILE + 3) / 2 + 2,
 };
 
-static int64_t size_of(const Instr *x, int dimension)
-{
-    return x->shape->dims.at[dimension];
-}
-
-/* One batch dimension, and no small floats. */
-static Instr *as_matrices(Builder *b, Instr *x)
-{
-    int64_t rows = size_of(x, instr_rank(x) - 2), columns = size_of(x, instr_rank(x) - 1);
-    return build_reshape(b, build_widened(b, x), DIMS(shape_size(x->shape) / (rows * columns), rows, columns));
-}
-
 static Instr *as_result(Builder *b, Instr *x, const Instr *instr)
 {
     return build_convert(b, build_reshape(b, x, instr->shape->dims), instr_type(instr));
-}
-
-static Instr *transposed(Builder *b, Instr *x)
-{
-    return build_transpose(b, x, DIMS(0, COLUMN, ROW));
 }
 
 static Instr *reversed(Builder *b, Instr *x, Dims dimensions)
 {
     return build(b, OP_REVERSE, shape_row_major(builder_module(b), x->shape), &x, 1,
                  &(Attributes){.dimensions = dimensions});
-}
-
-static Instr *submatrix(Builder *b, Instr *x, int64_t row, int64_t column, int64_t rows, int64_t columns)
-{
-    return build_slice(b, x, DIMS(0, row, column), DIMS(size_of(x, 0), row + rows, column + columns), DIMS(1, 1, 1));
-}
-
-static Instr *with_zeros(Builder *b, Instr *x, int64_t above, int64_t below, int64_t right)
-{
-    return build_pad(b, x, build_scalar(b, instr_type(x), 0), DIMS(0, above, 0), DIMS(0, below, right), DIMS(0, 0, 0));
-}
-
-static Instr *index_along(Builder *b, const Instr *x, int dimension)
-{
-    return build_iota(b, TYPE_S32, x->shape->dims, dimension);
-}
-
-static Instr *on_diagonal(Builder *b, const Instr *x)
-{
-    return IS(index_along(b, x, ROW), EQ, index_along(b, x, COLUMN));
 }
 
 /* Grows to n by n, with ones on the new part of the diagonal. */
@@ -166,16 +128,6 @@ static Instr *factor_tile(Builder *b, Instr *corner, Instr *columns, Instr *star
             SELECT(IS(row, GT, j), entry, SELECT(IS(row, EQ, j), build_convert(b, pivot, instr_type(entry)), 0));
     }
     return tile_close(outer, &tile);
-}
-
-static Instr *dynamic_slice_in(Builder *b, Instr *x, int dimension, Instr *start, int64_t size)
-{
-    Instr *zero = build_scalar(b, TYPE_S32, 0), *operands[] = {x, zero, zero, zero};
-    Dims dims = x->shape->dims;
-    operands[1 + dimension] = start;
-    dims.at[dimension] = size;
-    return build(b, OP_DYNAMIC_SLICE, shape_array(builder_module(b), instr_type(x), dims), operands, 4,
-                 &(Attributes){.slice_sizes = dims});
 }
 
 /* x times the transpose of a few rows. While launches cost more than the arithmetic, it is a reduction, which fuses

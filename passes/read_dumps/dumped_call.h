@@ -46,5 +46,13 @@ bool read_fp8_gemm(DumpedCall *call);
 bool read_forward_convolution(DumpedCall *call);
 bool read_input_gradient(DumpedCall *call);
 bool read_filter_gradient(DumpedCall *call);
+bool read_cholesky(DumpedCall *call);
+bool read_triangular_solve(DumpedCall *call);
+bool read_lu(DumpedCall *call);
+bool read_permutation(DumpedCall *call);
+bool read_qr(DumpedCall *call);
+bool read_reflector_product(DumpedCall *call);
+bool read_eigh(DumpedCall *call);
+bool read_svd(DumpedCall *call);
 
 #endif

@@ -93,44 +93,6 @@ static bool read_approximate_top_k(DumpedCall *call)
     return true;
 }
 
-/* The factor overwrites one triangle of the input. The last output is nonzero for each matrix that has no factor. */
-static bool read_cholesky(DumpedCall *call)
-{
-    Builder *b = call->builder;
-    bool lower = config_flag(call->config, "lower");
-    Instr *factor = build(b, OP_CHOLESKY, call->result, call->operands, 1, &(Attributes){.lower = lower});
-    if (!is_well_formed(call, factor))
-        return false;
-    Dims dims = call->result->dims;
-    Instr *row = build_iota(b, TYPE_S32, dims, dims.count - 2), *column = build_iota(b, TYPE_S32, dims, dims.count - 1);
-    Instr *in_factor = lower ? IS(row, GE, column) : IS(row, LE, column);
-    call->outputs[0] = SELECT(in_factor, factor, call->operands[0]);
-    int last = shape_output_count(call->instr->shape) - 1;
-    if (last == 0)
-        return true;
-    Instr *failed = build_reduce(b, (Instr *[]){AND(in_factor, IS(factor, NE, factor)), build_scalar(b, TYPE_PRED, 0)},
-                                 1, dims_range(dims.count - 2, 2), build_reducer(b, OP_OR, TYPE_PRED));
-    const Shape *status = shape_output(call->instr->shape, last);
-    if (shape_size(status) == shape_size(failed->shape))
-        failed = build_reshape(b, failed, status->dims);
-    call->outputs[last] = build_convert(b, failed, TYPE_S32);
-    return true;
-}
-
-static bool read_triangular_solve(DumpedCall *call)
-{
-    static const char *const transposes[] = {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
-    const char *transpose = config_string(call->config, "transpose_a", transposes[0]);
-    Attributes attributes = {.left_side = config_flag(call->config, "left_side"),
-                             .lower = config_flag(call->config, "lower"),
-                             .unit_diagonal = config_flag(call->config, "unit_diagonal")};
-    while (strcmp(transposes[attributes.transpose_a], transpose) != 0)
-        if (++attributes.transpose_a == COUNT_OF(transposes))
-            return refuse_call(call, "transpose_a cannot be '%s'", transpose);
-    call->outputs[0] = build(call->builder, OP_TRIANGULAR_SOLVE, call->result, call->operands, 2, &attributes);
-    return is_well_formed(call, call->outputs[0]);
-}
-
 typedef struct {
     const char *pattern;
     int least_operands, most_operands;
@@ -154,6 +116,19 @@ static const Target targets[] = {
     {"ApproxTopK",                        2, 64, read_approximate_top_k},
     {"cusolver_potrf_ffi",                1, 1,  read_cholesky},
     {"__cusolver$cholesky",               1, 1,  read_cholesky},
+    {"lapack_?potrf_ffi",                 1, 1,  read_cholesky},
+    {"lapack_?trsm_ffi",                  2, 2,  read_triangular_solve},
+    {"cusolver_getrf_ffi",                1, 1,  read_lu},
+    {"lapack_?getrf_ffi",                 1, 1,  read_lu},
+    {"cu_lu_pivots_to_permutation",       1, 1,  read_permutation},
+    {"cusolver_geqrf_ffi",                1, 1,  read_qr},
+    {"lapack_?geqrf_ffi",                 1, 1,  read_qr},
+    {"cusolver_orgqr_ffi",                2, 2,  read_reflector_product},
+    {"lapack_?[ou][rn]gqr_ffi",           2, 2,  read_reflector_product},
+    {"cusolver_syevd_ffi",                1, 1,  read_eigh},
+    {"lapack_?[sh][ye]evd_ffi",           1, 1,  read_eigh},
+    {"cusolver_gesvdj_ffi",               1, 1,  read_svd},
+    {"lapack_?gesdd_ffi",                 1, 1,  read_svd},
     {"AllocateBuffer",                    0, 0,  NULL},
     {"CreateBuffer",                      0, 0,  NULL},
     {"NopReturnToken",                    0, 64, NULL},
@@ -256,6 +231,6 @@ static bool read_dumps(PassContext *context)
 
 const Pass pass_read_dumps = {
     .name = "read-dumps",
-    .summary = "rewrite the cuBLAS, cuDNN, cuSOLVER and CUB calls of XLA's optimised dumps as plain ops",
+    .summary = "rewrite the cuBLAS, cuDNN, CUB, cuSOLVER and LAPACK calls of XLA and JAX as plain ops",
     .run = read_dumps,
 };
