@@ -100,6 +100,11 @@ static const char *breaks_lowering(const Instr *instr)
     return instr->op == OP_TOPK ? "is left" : NULL;
 }
 
+static const char *breaks_called_transforms(const Instr *instr)
+{
+    return instr->op == OP_FFT ? "is not" : NULL;
+}
+
 static const char *breaks_fusion(const Instr *instr)
 {
     switch (instr->op) {
@@ -171,6 +176,7 @@ static const struct {
     {IR_REDUCTIONS_NORMAL, false, "reductions should be normalized", breaks_normal_reductions},
     {IR_COLLECTIVES_LEGAL, false, "collectives should be legal", breaks_legal_collectives},
     {IR_COLLECTIVES_ASYNCHRONOUS, true, "collectives should be asynchronous", breaks_asynchrony},
+    {IR_TRANSFORMS_CALLED, true, "Fourier transforms should be library calls", breaks_called_transforms},
     {IR_FUSED, true, "the module should be fused", breaks_fusion},
     {IR_BUFFERS_ASSIGNED, true, "buffers should be assigned", breaks_buffers},
 };

@@ -119,6 +119,7 @@ const Pass pass_cufft_calls = {
     .name = "cufft-calls",
     .summary = "give Fourier transforms to cuFFT",
     .requires = IR_LOWERED,
+    .establishes = IR_TRANSFORMS_CALLED,
     .breaks = IR_FUSED_AND_LATER,
     .run = run_cufft_calls,
 };

@@ -2,6 +2,7 @@
  * it, so the members of a group meet at a collective without threads. Asynchronous ops do their work at the start. */
 #include "reference/interpreter.h"
 
+#include "ir/custom_call.h"
 #include "reference/step.h"
 
 /* A value for each device. Those of devices that are not running are NULL or left alone. */

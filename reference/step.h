@@ -53,8 +53,6 @@ typedef struct {
 
 Function function_prepare(Step *step, int callee);
 bool function_call(Function *function);
-/* Whether a custom call only advises a compiler, so that its value is its operand. */
-bool is_marker(const Instr *call);
 
 /* Each fills `step->result`, or fails with an error. */
 typedef bool Evaluator(Step *step);

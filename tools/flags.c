@@ -111,7 +111,8 @@ static const char *take_platform(Setting setting)
 static const char *take_reference(Setting setting)
 {
     *(bool *)setting.field = *setting.text;
-    return *setting.text && find_choice("interpreter|cpu|host", setting.text) < 0 ? "interpreter, or nothing" : NULL;
+    return *setting.text && find_choice("interpreter|cpu|host|default", setting.text) < 0 ? "interpreter, or nothing"
+                                                                                          : NULL;
 }
 
 static const char *take_format(Setting setting)

@@ -25,6 +25,12 @@ static Instr *build_ragged(Builder *b, const Instr *instr)
     return build_ragged_dot(b, instr->shape, instr->operands, instr->attributes, ragged, group);
 }
 
+/* It only bounds a sharding. */
+static Instr *build_domain(Builder *b, const Instr *instr)
+{
+    return instr->operand_count == 1 ? build(b, OP_COPY, instr->shape, instr->operands, 1, NULL) : NULL;
+}
+
 typedef struct {
     const char *name;
     Op stand_in;
@@ -33,6 +39,7 @@ typedef struct {
 } Composite;
 
 static const Composite composites[] = {
+    {"domain", OP_COPY, build_domain, "one operand"},
     {"mulhi", OP_MULTIPLY, build_mulhi, "two integer arrays of the result's shape"},
     {"ragged-dot", OP_DOT, build_ragged, RAGGED_DOT_NEEDS},
 };

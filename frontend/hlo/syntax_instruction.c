@@ -30,7 +30,7 @@ static bool refuse_op(HloParser *parser, Location opcode)
         return refuse_host_transfer(opcode, parser->diag);
     if (is_one_of(opcode, "dynamic-reshape set-dimension-size"))
         return refuse_dynamic_shape(opcode, parser->diag);
-    if (is_one_of(opcode, "domain ragged-all-to-all rng-get-and-update-state scaled-dot scan "
+    if (is_one_of(opcode, "ragged-all-to-all rng-get-and-update-state scaled-dot scan "
                           "stochastic-convert"))
         return diag_error(parser->diag, opcode, "the op '%.*s' is not supported; write it with other ops",
                           QUOTE(opcode));

@@ -1,4 +1,5 @@
 /* Replaces each composite op by simpler ones, and refuses what nothing can run. */
+#include "ir/custom_call.h"
 #include "passes/expand/expansions.h"
 #include "passes/pass.h"
 
@@ -19,6 +20,15 @@ static Instr *refuse_elided_constant(Builder *b, Instr *instr, Expander *expande
                       "as StableHLO with JAX's lowered.as_text(), or from XLA with --xla_dump_large_constants",
                       instr->name);
     return NULL;
+}
+
+static Instr *expand_custom_call(Builder *b, Instr *call, Expander *expander)
+{
+    if (!check_custom_call(call, expander->diag))
+        return NULL;
+    if (custom_call_kind(call) == CUSTOM_THREEFRY)
+        return expand_threefry_call(b, call, expander);
+    return is_marker(call) ? call->operands[0] : call;
 }
 
 static Expansion *const expansions[OP_COUNT] = {

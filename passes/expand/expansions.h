@@ -16,6 +16,5 @@ Expansion expand_batch_norm_inference, expand_batch_norm_training, expand_batch_
 Expansion expand_cholesky, expand_triangular_solve;
 Expansion expand_rng, expand_rng_bit_generator, expand_threefry_call;
 Expansion expand_select_and_scatter;
-Expansion expand_custom_call;
 
 #endif

@@ -143,17 +143,7 @@ Instr *expand_rng_bit_generator(Builder *b, Instr *instr, Expander *expander)
 /* JAX's kernel: (key, key, counter, counter) -> (word, word) */
 Instr *expand_threefry_call(Builder *b, Instr *call, Expander *expander)
 {
-    bool fits = call->operand_count == 4 && shape_output_count(call->shape) == 2;
-    for (int i = 0; fits && i < 4; i++)
-        fits = instr_type(call->operands[i]) == TYPE_U32 &&
-               shape_matches(call->operands[i]->shape, call->operands[0]->shape) &&
-               shape_matches(call->operands[i]->shape, call->shape->elements[i % 2]);
-    if (!fits) {
-        diag_record_error(expander->diag, call->location,
-                          "custom call '%s' must take four u32 arrays of one shape and return two",
-                          call->attributes->target);
-        return NULL;
-    }
+    (void)expander;
     Instr *words[] = {call->operands[2], call->operands[3]};
     threefry(b, call->operands, words);
     return build_tuple(b, words, 2);

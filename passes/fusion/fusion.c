@@ -174,7 +174,7 @@ static bool run_fusion(PassContext *context)
 const Pass pass_fusion = {
     .name = "fusion",
     .summary = "group instructions into kernels, so that intermediate values stay on chip",
-    .requires = IR_LOWERED | IR_REDUCTIONS_NORMAL,
+    .requires = IR_LOWERED | IR_REDUCTIONS_NORMAL | IR_TRANSFORMS_CALLED,
     .establishes = IR_FUSED,
     .breaks = IR_SCHEDULED | IR_COPIES_INSERTED | IR_BUFFERS_ASSIGNED,
     .run = run_fusion,

@@ -64,7 +64,8 @@ static bool check_scalar_computations(const Computation *computation, Diag *diag
         if (instr->op == OP_WHILE || instr->op == OP_CONDITIONAL || instr->op == OP_FUSION)
             continue;
         for (int i = 0; i < instr->called_count; i++)
-            FOR_EACH_INSTR(inner, instr->called[i])
+            /* Backwards, so that the error names a loop and not the tuple that it takes. */
+            FOR_EACH_INSTR_REVERSE(inner, instr->called[i])
                 if (!one_thread_can_compute(inner))
                     return diag_error(diag, inner->location,
                                       "'%s' is not supported on the GPU inside the computation of a %s; compute it "
