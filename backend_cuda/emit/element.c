@@ -34,10 +34,12 @@ static bool may_vary(const Emitter *e, const Index *index, const Guard *guard)
     return varies;
 }
 
+/* The cast is needed because the text has the type of its widest variable, whatever its range. */
 static Value index_value(Emitter *e, const Expr *x)
 {
-    const char *text = emit_text(e, "(%s)", emit_index_text(e, x));
-    return (Value){.text = text, .type = x->greatest > INT32_MAX ? TYPE_U64 : TYPE_U32, .per_lane = x->per_lane};
+    ElementType type = x->greatest > INT32_MAX ? TYPE_U64 : TYPE_U32;
+    const char *text = emit_text(e, "%s(%s)", type_name(type), emit_index_text(e, x));
+    return (Value){.text = text, .type = type, .per_lane = x->per_lane};
 }
 
 /* Only a called computation holds an array constant: a fusion takes one as a parameter. */

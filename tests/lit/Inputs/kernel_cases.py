@@ -14,7 +14,7 @@ SCALAR_COMPUTATIONS = (
     "".join(
         f"{op}_{kind} {{\n a = {kind}[] parameter(0)\n b = {kind}[] parameter(1)\n ROOT c = {kind}[] {op}(a, b)\n}}\n"
         for op in ("add", "maximum", "multiply", "subtract")
-        for kind in ("f32", "f16", "bf16", "f64", "s32", "s8")
+        for kind in ("f32", "f16", "bf16", "f64", "s32", "u32", "s8")
     )
     + """
 second_s32 {
