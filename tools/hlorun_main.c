@@ -8,13 +8,14 @@
 #include "tools/compare.h"
 #include "tools/measure.h"
 #include "tools/npz.h"
+#include "tools/parts.h"
 #include "tools/progress.h"
 #include "tools/safetensors.h"
 #include "tools/stats.h"
 #include "tools/tool.h"
 #include "tools/values.h"
 
-/* One file's run. */
+/* One module's run. */
 typedef struct {
     const Flags *flags;
     const Target *target;
@@ -36,6 +37,11 @@ typedef struct {
 static bool is_interpreted(const Job *job)
 {
     return job->target->kind == PLATFORM_INTERPRETER;
+}
+
+static bool has_flag_for_one_module(const Flags *flags)
+{
+    return flags->output || flags->stats || flags->dump_to;
 }
 
 /* A module that leaves its count open takes the launcher's. */
@@ -175,11 +181,11 @@ static bool run(Job *job, Diag *diag)
 }
 
 /* The output is committed last, once nothing else can fail. */
-static bool run_file(Job *job, const char *path, Diag *diag)
+static bool run_job(Job *job, Diag *diag)
 {
     const Flags *flags = job->flags;
     OutputFile output = {0};
-    bool ok = input_open(&job->file, path, diag) && load(job, diag) && prepare(job, diag) && run(job, diag);
+    bool ok = load(job, diag) && prepare(job, diag) && run(job, diag);
     ok &= cluster_close(&job->cluster, diag);
     if (ok && flags->output && (ok = output_open(&output, flags->output, diag))) {
         if (is_safetensors_path(flags->output))
@@ -195,6 +201,31 @@ static bool run_file(Job *job, const char *path, Diag *diag)
         module_destroy(job->interpreted);
     arena_release(&job->plan.arena);
     arena_release(&job->arena);
+    return ok;
+}
+
+/* One part's failure does not stop the others. */
+static bool run_parts(const Job *whole, Diag *diag)
+{
+    const char *name = whole->file.name;
+    if (has_flag_for_one_module(whole->flags))
+        return diag_error(diag, NO_LOCATION, "--output, --stats and --dump-to take one module, and '%s' has several",
+                          name);
+    int count = 0, failures = 0;
+    size_t offset = 0;
+    for (Job job = *whole; next_part(&whole->file, &offset, &job.arena, &job.file); job = *whole, count++) {
+        failures += !run_job(&job, diag);
+        tool_report(diag);
+    }
+    if (!count)
+        return diag_error(diag, NO_LOCATION, "'%s' holds only comments", name);
+    return !failures || diag_error(diag, NO_LOCATION, "%d of the %d modules in '%s' failed", failures, count, name);
+}
+
+static bool run_file(Job *job, const char *path, Diag *diag)
+{
+    bool ok =
+        input_open(&job->file, path, diag) && (file_has_parts(&job->file) ? run_parts(job, diag) : run_job(job, diag));
     input_close(&job->file);
     return ok;
 }
@@ -260,7 +291,7 @@ static bool check_flags(const Flags *flags, Diag *diag)
 {
     if (!flags->modules.count)
         return diag_error(diag, NO_LOCATION, "a module or a cubin is needed");
-    if (flags->modules.count > 1 && (flags->output || flags->stats || flags->dump_to))
+    if (flags->modules.count > 1 && has_flag_for_one_module(flags))
         return diag_error(diag, NO_LOCATION, "--output, --stats and --dump-to take one module, and %d were given",
                           flags->modules.count);
     if (flags->compress && (!flags->output || is_safetensors_path(flags->output)))

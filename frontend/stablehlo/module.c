@@ -6,6 +6,7 @@
 typedef struct {
     Reader *reader;
     Function *first_public;
+    const Term *second_public;
     Dictionary attributes; /* of the module */
     Writer meshes;
 } Top;
@@ -91,8 +92,12 @@ static void declare_function(Top *top, const Statement *statement)
     *slot = arena_copy(reader->arena, &(Function){statement, NULL}, sizeof(Function));
     Dictionary attributes = attributes_of(reader, statement);
     const Term *visibility = dictionary_find(&attributes, "sym_visibility");
-    if (!top->first_public && strcmp((visibility ? visibility : statement->clauses)->text, "private") != 0)
+    if (strcmp((visibility ? visibility : statement->clauses)->text, "private") == 0)
+        return;
+    if (!top->first_public)
         top->first_public = *slot;
+    else if (!top->second_public)
+        top->second_public = symbol;
 }
 
 static void declare_mesh(Top *top, const Statement *statement)
@@ -314,6 +319,9 @@ static void lower_module(Reader *reader, Location text, const Statement *stateme
     }
 
     Function *entry = map_get_string(&reader->functions, "main");
+    if (!entry && top.second_public)
+        diag_warning(reader->diag, top.second_public->location,
+                     "there is no @main, so the first public function is the one to run, and not this one");
     if (!entry && !(entry = top.first_public))
         refuse(reader, (Location){text.source, text.offset, 0},
                "there is no function to run: name one @main, or make one public");
