@@ -1,5 +1,7 @@
 /* The column kernel: reductions over dimensions that are not the minor ones. A block takes a tile of adjacent columns,
  * so loads coalesce. If that leaves the GPU idle, the rows are split over blocks, and the last to finish combines. */
+#include <assert.h>
+
 #include "backend_cuda/emit/reducer.h"
 #include "backend_cuda/shapes/shapes.h"
 
@@ -22,6 +24,7 @@ static Columns choose_geometry(const Emitter *e, Extents extents)
     bool few = e->lanes >= 4 && extents.outer * chunks < WARP_SIZE * WARP_SIZE && extents.length >= BLOCK_THREADS;
     Columns c = {
         .width = min_of(power_of_two_above(chunks), few ? NARROW_TILE : min_of(WARP_SIZE, BLOCK_THREADS / e->lanes))};
+    assert(c.width > 0);
     c.height = BLOCK_THREADS / c.width;
     c.tiles_across = ceiling_divide(chunks, c.width);
     c.tiles = extents.outer * c.tiles_across;

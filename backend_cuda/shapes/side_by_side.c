@@ -1,5 +1,6 @@
 /* Independent kernels in one launch. Each part's code becomes a function of its arrays and of its own `blockIdx`, and
  * parts that differ only in their arrays and their length share one. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,6 +102,7 @@ void emit_side_by_side(Emitter *e, bool overwrites_scalar)
         VEC_PUSH(e->arena, &parts, write_part(e, fusion, output, &whole));
         output += shape_output_count(fusion->shape);
     }
+    assert(parts.count > 1);
     qsort(parts.at, (size_t)parts.count, sizeof(Part), by_code_and_size);
     /* A loop's scalar that replaces an operand, as a counter does, waits until every block has read that. */
     bool scalars_wait = overwrites_scalar && !strcmp(whole.kind, "loop");

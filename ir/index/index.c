@@ -102,7 +102,7 @@ bool index_of_operand(Algebra *algebra, const Instr *instr, int operand, const I
     } else if (instr->op == OP_RESHAPE) {
         *result = index_reshape(algebra, index, instr->shape->dims, sizes);
     } else {
-        const Expr *coordinates[MAX_RANK];
+        const Expr *coordinates[MAX_RANK] = {0};
         for (int d = 0; d < sizes.count; d++)
             if (!(coordinates[d] = operand_coordinate(algebra, instr, operand, index, d)))
                 return false;
@@ -115,7 +115,7 @@ Index index_of_reduced(Algebra *algebra, const Instr *reduce, const Index *index
 {
     Dims sizes = reduce->operands[0]->shape->dims, reduced = reduce->attributes->dimensions;
     Index within = index_from_linear(algebra, step, dims_select(sizes, reduced));
-    const Expr *coordinates[MAX_RANK];
+    const Expr *coordinates[MAX_RANK] = {0};
     for (int d = 0, kept = 0; d < sizes.count; d++)
         coordinates[d] = dims_contain(reduced, d) ? within.at[dims_find(reduced, d)] : index->at[kept++];
     return index_from_coordinates(algebra, coordinates, sizes);
@@ -161,7 +161,7 @@ static const Expr *indices_coordinate(const Attributes *attributes, const Index 
 Index index_of_start(Algebra *algebra, const Instr *instr, const Index *index, int component)
 {
     Dims sizes = instr_indices(instr)->shape->dims;
-    const Expr *coordinates[MAX_RANK];
+    const Expr *coordinates[MAX_RANK] = {0};
     for (int d = 0; d < sizes.count; d++)
         coordinates[d] = d == instr->attributes->index_vector_dim ? expr_constant(algebra, component)
                                                                   : indices_coordinate(instr->attributes, index, d);
@@ -179,7 +179,7 @@ Index index_in_window(Algebra *algebra, const Instr *instr, const Index *index, 
 {
     const Attributes *attributes = instr->attributes;
     Dims sizes = instr->operands[0]->shape->dims, windowed = windowed_dims(instr);
-    const Expr *coordinates[MAX_RANK];
+    const Expr *coordinates[MAX_RANK] = {0};
     for (int d = 0; d < sizes.count; d++) {
         int batch = dims_find(attributes->operand_batch_dims, d), offset = dims_find(windowed, d);
         int component = dims_find(attributes->index_map, d);

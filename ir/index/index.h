@@ -43,7 +43,7 @@ DotSizes dot_sizes(const Instr *dot);
 Index index_of_start(Algebra *algebra, const Instr *instr, const Index *index, int component);
 Index index_in_window(Algebra *algebra, const Instr *instr, const Index *index, const Expr *const *starts);
 /* The size of the window along each dimension of the operand. */
-Dims window_sizes(const Instr *gather_or_scatter);
+Dims window_sizes(const Instr *instr);
 
 static inline Instr *instr_indices(const Instr *gather_or_scatter)
 {

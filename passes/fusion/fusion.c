@@ -1,6 +1,7 @@
 /* The fusion pass, and its last step: turning groups into fusion instructions. */
 #include "passes/fusion/fusion.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "ir/builder.h"
@@ -92,6 +93,7 @@ static Instr *outline(Outliner *o, const Group *group)
             VEC_PUSH(arena, &copies, *copy_slot(o, member));
         }
     }
+    assert(outputs.count);
     body->root = build_outputs(&o->builder, copies.at, copies.count);
     computation_remove_dead(body);
 

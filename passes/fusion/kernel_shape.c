@@ -232,6 +232,18 @@ static bool reads_early(const Use *use)
            (user->op == OP_DYNAMIC_UPDATE_SLICE && use_position(use) == 1);
 }
 
+/* The second launch of a row kernel that sums columns may read what is not as wide as the rows. */
+static bool may_read_late(const Instr *fusion, const Instr *parameter)
+{
+    const Instr *hero = fusion_hero(fusion);
+    if (!hero || instr_kernel_shape(hero) != KERNEL_ROW || shape_size(parameter->shape) != instr_extents(hero).length)
+        return false;
+    bool sums_columns = false;
+    FOR_EACH_INSTR(instr, fusion->called[0])
+        sums_columns |= instr_kernel_shape(instr) == KERNEL_COLUMN;
+    return sums_columns;
+}
+
 bool fusion_may_overwrite(const Instr *fusion, int operand, int output)
 {
     const Computation *body = fusion->called[0];
@@ -266,5 +278,5 @@ bool fusion_may_overwrite(const Instr *fusion, int operand, int output)
     }
     in_step &= reached[result->id];
     arena_release(&arena);
-    return in_step;
+    return in_step && !may_read_late(fusion, parameter);
 }

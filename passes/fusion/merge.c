@@ -125,7 +125,9 @@ static int count_streams(Merger *m, const Group *host, const Group *guest)
 static bool is_within_limits(Merger *m, const Group *host, const Group *guest)
 {
     int streams = count_streams(m, host, guest);
-    int carried = host->column_words + (host->shape == KERNEL_ROW && guest->shape == KERNEL_COLUMN ? guest->hero_words : guest->column_words);
+    int carried =
+        host->column_words +
+        (host->shape == KERNEL_ROW && guest->shape == KERNEL_COLUMN ? guest->hero_words : guest->column_words);
     if (carried && !rows_carry_columns(instr_extents(host->hero), carried + streams))
         return false;
     return host->body.count + guest->body.count <= MOST_OPS && host->reads.count + guest->reads.count <= MOST_READS &&
