@@ -13,7 +13,7 @@ Instr *build_permutation(Builder *b, Instr *pivots, int64_t size);
 /* R with the reflectors below it, and a column of the reflectors' scales. */
 void build_qr(Builder *b, Instr *a, Instr *results[2]);
 /* The first `columns` columns of the product of those reflectors. */
-Instr *build_reflector_product(Builder *b, Instr *reflectors, Instr *scales, int64_t columns);
+Instr *build_reflector_product(Builder *outer, Instr *reflectors, Instr *scales, int64_t columns);
 
 /* jacobi.c */
 /* The eigenvectors, and a row of ascending eigenvalues, of the Hermitian matrix that one triangle gives. */
@@ -35,7 +35,7 @@ typedef struct {
 
 Steps steps_open(Builder *b, int64_t limit, Instr *const *values, int count);
 /* Afterwards `values` are the final ones. */
-void steps_close(Builder *b, Steps *steps);
+void steps_close(Builder *outer, Steps *steps);
 
 /* x with its dimensions of size 1 stretched to those of `like`. A float takes its type too. */
 Instr *stretched(Builder *b, Instr *x, const Instr *like);
