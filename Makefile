@@ -31,8 +31,10 @@ $(BUILD)/cuda.mk: always
 	@$(SETUP) build $@
 endif
 
+# A newer compiler's new warning must not stop a user's build.
+WERROR := $(if $(CI),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-LANGUAGE = -std=c11 -D_DEFAULT_SOURCE -D_POSIX_C_SOURCE=200809L -Wall -Wextra -Werror -Wshadow -ffp-contract=off \
+LANGUAGE = -std=c11 -D_DEFAULT_SOURCE -D_POSIX_C_SOURCE=200809L -Wall -Wextra -Wshadow $(WERROR) -ffp-contract=off \
 	-fPIC -fno-semantic-interposition -pthread -I. -I$(BUILD)/generated $(CUDA_INCLUDES)
 COMPILE = $(CC) $(LANGUAGE) $(CFLAGS) $(SANITIZERS) -MMD -MP -MT $@
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZERS) $(LDFLAGS)
@@ -51,7 +53,7 @@ all: $(BUILD)/libhloc.a $(PROGRAMS)
 
 $(BUILD)/generated/%.c $(BUILD)/generated/%.h: %.y
 	@mkdir -p $(@D)
-	bison -Wall -Werror --defines=$(BUILD)/generated/$*.h -o $(BUILD)/generated/$*.c $<
+	bison -Wall $(WERROR) --defines=$(BUILD)/generated/$*.h -o $(BUILD)/generated/$*.c $<
 
 $(BUILD)/generated/%.c $(BUILD)/generated/%.h: %.l
 	@mkdir -p $(@D)

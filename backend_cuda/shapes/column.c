@@ -24,10 +24,10 @@ static Columns choose_geometry(const Emitter *e, Extents extents)
     bool few = e->lanes >= 4 && extents.outer * chunks < WARP_SIZE * WARP_SIZE && extents.length >= BLOCK_THREADS;
     Columns c = {
         .width = min_of(power_of_two_above(chunks), few ? NARROW_TILE : min_of(WARP_SIZE, BLOCK_THREADS / e->lanes))};
-    assert(c.width > 0);
     c.height = BLOCK_THREADS / c.width;
     c.tiles_across = ceiling_divide(chunks, c.width);
     c.tiles = extents.outer * c.tiles_across;
+    assert(c.tiles > 0 && c.height > 0);
     c.splits =
         min_of(ceiling_divide(blocks_wanted, c.tiles), max_of(extents.length / (2 * LOADS_IN_FLIGHT * c.height), 1));
     c.steps = ceiling_divide(extents.length, c.splits * c.height);
