@@ -259,6 +259,9 @@ DEVICE f32 hlo_maximum(f32 x, f32 y) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) :
 DEVICE f32 hlo_minimum(f32 x, f32 y) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
 DEVICE f64 hlo_maximum(f64 x, f64 y) { return x > y || x != x || (x == y && bit_cast<s64>(y) < 0) ? x : y; }
 DEVICE f64 hlo_minimum(f64 x, f64 y) { return x < y || x != x || (x == y && bit_cast<s64>(x) < 0) ? x : y; }
+// Of two complex numbers that compare equal, such as +0 and -0, the second wins.
+template <class T> DEVICE Complex<T> hlo_maximum(Complex<T> x, Complex<T> y) { return hlo_compare_ne(x, x) || hlo_compare_gt(x, y) ? x : y; }
+template <class T> DEVICE Complex<T> hlo_minimum(Complex<T> x, Complex<T> y) { return hlo_compare_ne(x, x) || hlo_compare_lt(x, y) ? x : y; }
 template <class T> DEVICE T hlo_clamp(T low, T x, T high) { return hlo_minimum(hlo_maximum(low, x), high); }
 
 // Nothing traps: x / 0 is all ones, x % 0 is x, and the least integer over -1 is itself.
