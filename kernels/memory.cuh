@@ -27,6 +27,15 @@ template <class T> DEVICE Words<T> words_of(const T &value)
     return words;
 }
 
+// For a struct that goes to memory. The compiler may otherwise skip the store of a word of padding, yet still load it.
+template <class T> DEVICE Words<T> all_words_of(const T &value)
+{
+    Words<T> words = words_of(value);
+    if constexpr (alignof(T) > 4)
+        UNROLLED for (int i = 0; i < Words<T>::COUNT; i++) asm("" : "+r"(words.word[i]));
+    return words;
+}
+
 // `address` is a multiple of ALIGNMENT bytes. Each access is as wide as that allows.
 template <int ALIGNMENT, int COUNT> DEVICE void load_words(u32 (&word)[COUNT], const void *address)
 {
@@ -109,7 +118,7 @@ template <class T> DEVICE T load_value(const char *scratch, u64 position)
 
 template <class T> DEVICE void store_value(char *scratch, u64 position, const T &value)
 {
-    store_words<WIDEST_ACCESS<T>>(scratch + position * sizeof(Words<T>), words_of(value).word);
+    store_words<WIDEST_ACCESS<T>>(scratch + position * sizeof(Words<T>), all_words_of(value).word);
 }
 
 // SIZE values in shared memory, kept word by word so that adjacent positions lie in adjacent banks for any type.
@@ -118,7 +127,7 @@ template <class T, int SIZE> struct Shared {
 
     DEVICE void put(u32 position, const T &value)
     {
-        Words<T> words = words_of(value);
+        Words<T> words = all_words_of(value);
         UNROLLED for (int i = 0; i < Words<T>::COUNT; i++) word[i][position] = words.word[i];
     }
 
