@@ -48,6 +48,7 @@ config.environment.update(
 
 gpus = runpy.run_path(str(here / "gpus.py"))
 device_count = gpus["gpu_count"]() if on_gpu else 8
+config.substitutions.append(("%devices", str(device_count)))
 config.available_features.update(f"devices-{count}" for count in (4, 8) if count <= device_count)
 if device_count == 1 and gpus["nccl_version"](build) >= 23000:
     config.environment.update(NCCL_MULTI_RANK_GPU_ENABLE="1", NCCL_MAX_CTAS="2")

@@ -16,11 +16,20 @@ def is_exact(seed):
     return seed % 5 != 4
 
 
+def draw_replicas(rng):
+    return rng.randint(2, 8) if rng.random() < 0.2 else 1
+
+
+def replica_count(seed):
+    return draw_replicas(Random(seed))
+
+
 def random_module(seed):
     rng = Random(seed)
+    replicas = draw_replicas(rng)
     module = Module(
         rng,
-        replicas=(replicas := rng.randint(2, 8) if rng.random() < 0.2 else 1),
+        replicas=replicas,
         most_elements=rng.choice([600] * 3 + [3000] * 4 + [12000] * 2 + [70000]) // replicas,
         has_layouts=rng.random() < 0.3,
         is_exact=is_exact(seed),

@@ -9,7 +9,7 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
-from generate import is_exact, random_module
+from generate import is_exact, random_module, replica_count
 
 # Starting hlorun and NVRTC costs more than a small module does.
 BATCH = 25
@@ -17,6 +17,7 @@ BATCH = 25
 EXACT_FLAGS = [[], ["--precision=highest"], [], ["--strict", "--deterministic"]]
 SECONDS = 900
 MATCH = "the results match the interpreter's"
+SIMULATE = ["hlorun", "--platform=sim"]
 INTERPRET = ["hlorun", "--platform=interpreter", "--output=-", "-"]
 REWRITES = [["opt", "--passes="], ["translate", "--to=stablehlo"], ["translate", "--to=hlo"]]
 
@@ -90,17 +91,19 @@ def main():
     parser.add_argument("folder", type=Path, help="where failing modules are kept")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--hlorun", nargs=argparse.REMAINDER, default=["hlorun"], help="the command for compiled runs")
+    parser.add_argument("--devices", type=int, default=8, help="skip the seeds that need more")
+    parser.add_argument("--hlorun", nargs=argparse.REMAINDER, default=SIMULATE, help="the command for compiled runs")
     options = parser.parse_args()
-    if options.count < 1:
-        parser.error("the count must be at least 1")
+    every = range(options.first, options.first + options.count)
+    seeds = [seed for seed in every if replica_count(seed) <= options.devices]
+    if not seeds:
+        parser.error("no seed is left to check")
     options.folder.mkdir(parents=True, exist_ok=True)
-    failures, stop = 0, options.first + options.count
-    for start in range(options.first, stop, BATCH):
-        seeds = range(start, min(start + BATCH, stop))
-        for _, batch in groupby(sorted(seeds, key=flags_for), key=flags_for):
+    failures = 0
+    for start in range(0, len(seeds), BATCH):
+        for _, batch in groupby(sorted(seeds[start : start + BATCH], key=flags_for), key=flags_for):
             failures += check_batch(list(batch), options.folder, options.hlorun)
-        count = seeds.stop - options.first
+        count = min(start + BATCH, len(seeds))
         seconds = sum(os.times()[:4]) / count
         print(f"{count - failures} passed, {failures} failed, {seconds:.2f} s of CPU a module", flush=True)
     return int(failures > 0)
