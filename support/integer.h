@@ -2,6 +2,7 @@
 #ifndef HLOC_SUPPORT_INTEGER_H
 #define HLOC_SUPPORT_INTEGER_H
 
+#include <assert.h>
 #include <stdint.h>
 
 static inline int64_t min_of(int64_t a, int64_t b)
@@ -26,6 +27,7 @@ static inline int64_t floor_remainder(int64_t value, int64_t divisor)
 
 static inline int64_t ceiling_divide(int64_t value, int64_t divisor)
 {
+    assert(divisor > 0);
     return value / divisor + (value % divisor > 0);
 }
 

@@ -1,7 +1,5 @@
 /* The column kernel: reductions over dimensions that are not the minor ones. A block takes a tile of adjacent columns,
  * so loads coalesce. If that leaves the GPU idle, the rows are split over blocks, and the last to finish combines. */
-#include <assert.h>
-
 #include "backend_cuda/emit/reducer.h"
 #include "backend_cuda/shapes/shapes.h"
 
@@ -27,7 +25,6 @@ static Columns choose_geometry(const Emitter *e, Extents extents)
     c.height = BLOCK_THREADS / c.width;
     c.tiles_across = ceiling_divide(chunks, c.width);
     c.tiles = extents.outer * c.tiles_across;
-    assert(c.tiles > 0 && c.height > 0);
     c.splits =
         min_of(ceiling_divide(blocks_wanted, c.tiles), max_of(extents.length / (2 * LOADS_IN_FLIGHT * c.height), 1));
     c.steps = ceiling_divide(extents.length, c.splits * c.height);
