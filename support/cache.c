@@ -146,8 +146,10 @@ void cache_put(Cache cache, const char *key, const Bytes *values, int count)
     if ((int64_t)entry.length <= share) {
         char *path = entry_path(cache, arena, key);
         make_parents(path);
-        /* A link or a pipe in the entry's place would be written through. */
-        if (is_own_file(path) || remove(path) == 0 || errno == ENOENT)
+        /* A link or a pipe in the entry's place would be written through. An entry that another writer puts there
+         * just now must stay, so nothing is removed unless it was seen. */
+        struct stat status;
+        if (lstat(path, &status) != 0 || is_own_file(path) || remove(path) == 0 || errno == ENOENT)
             file_write(path, entry.data, entry.length, &ignored);
         *strrchr(path, '/') = 0;
         shrink_folder(arena, path, share);

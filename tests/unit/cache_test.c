@@ -177,6 +177,8 @@ static void writers_do_not_mix(void **state)
     (void)state;
     static char fillers[] = {'a', 'b', 'c', 'd'};
     pthread_t threads[COUNT_OF(fillers)];
+    /* Files that are still being written take space too, and without room for them the entry is rightly evicted. */
+    cache.most_bytes *= COUNT_OF(fillers);
     for (int i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_create(&threads[i], NULL, put_and_get, &fillers[i]), 0);
     for (int i = 0; i < COUNT_OF(threads); i++) {
