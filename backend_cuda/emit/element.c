@@ -5,6 +5,9 @@
 /* Up to this many operands of a concatenate are all evaluated, masked, so that they can share work. */
 enum { MOST_MASKED_OPERANDS = 3, SERIAL_UNROLL = 9 };
 
+/* The recursion is as deep as a fusion's longest chain, so bulky locals stay out of the frame that every op passes. */
+#define OWN_FRAME __attribute__((noinline))
+
 static const Value *emit_results(Emitter *e, const Instr *instr, const Index *index, const Guard *guard);
 
 static const Value *keep(Emitter *e, Value value)
@@ -43,7 +46,7 @@ static Value index_value(Emitter *e, const Expr *x)
 }
 
 /* Only a called computation holds an array constant: a fusion takes one as a parameter. */
-static Value emit_table(Emitter *e, const Instr *constant, const Expr *position)
+OWN_FRAME static Value emit_table(Emitter *e, const Instr *constant, const Expr *position)
 {
     if (!position->count)
         return emit_constant(e, constant, min_of(max_of(position->constant, 0), shape_size(constant->shape) - 1));
@@ -74,7 +77,7 @@ static Value emit_masked(Emitter *e, const Instr *instr, const Index *index, con
     return inner && inner != outer ? emit_select(e, inner->condition, value, otherwise) : value;
 }
 
-static Value emit_pad(Emitter *e, const Instr *pad, const Index *index, const Guard *guard)
+OWN_FRAME static Value emit_pad(Emitter *e, const Instr *pad, const Index *index, const Guard *guard)
 {
     const Guard *inside = guard;
     for (int d = 0; d < index->rank; d++)
@@ -85,7 +88,7 @@ static Value emit_pad(Emitter *e, const Instr *pad, const Index *index, const Gu
     return emit_masked(e, pad->operands[0], &source, guard, inside, emit_scalar(e, pad->operands[1]));
 }
 
-static Value emit_concatenate(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
+OWN_FRAME static Value emit_concatenate(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
 {
     int64_t dimension = instr->attributes->dimensions.at[0], offset = 0;
     bool branches = instr->operand_count > MOST_MASKED_OPERANDS;
@@ -135,7 +138,7 @@ Value emit_start(Emitter *e, const Instr *instr, const Index *index, const Guard
     return emit_element(e, instr_indices(instr), &place, guard);
 }
 
-static Value emit_gather(Emitter *e, const Instr *gather, const Index *index, const Guard *guard)
+OWN_FRAME static Value emit_gather(Emitter *e, const Instr *gather, const Index *index, const Guard *guard)
 {
     Dims map = gather->attributes->index_map, window = window_sizes(gather);
     const Expr *starts[MAX_RANK];
@@ -147,7 +150,7 @@ static Value emit_gather(Emitter *e, const Instr *gather, const Index *index, co
 }
 
 /* Between types of different sizes, the minor dimension of the narrower one counts the pieces, lowest first. */
-static Value emit_bitcast_convert(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
+OWN_FRAME static Value emit_bitcast_convert(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
 {
     const Instr *operand = instr->operands[0];
     const char *from = type_name(instr_type(operand)), *to = type_name(instr_type(instr));
@@ -192,7 +195,8 @@ static Index window_position(Emitter *e, const Instr *instr, const Index *index,
 }
 
 /* A reduce or reduce-window that each thread works through alone. */
-static const Value *emit_serial_reduction(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
+OWN_FRAME static const Value *emit_serial_reduction(Emitter *e, const Instr *instr, const Index *index,
+                                                    const Guard *guard)
 {
     int count = instr->operand_count / 2;
     Value *inits = ARENA_ARRAY(e->arena, Value, 3 * count), *totals = inits + count, *values = totals + count;
@@ -224,13 +228,13 @@ static const Value *emit_operands(Emitter *e, const Instr *instr, const Index *i
     return operands;
 }
 
-static Value emit_dynamic_slice(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
+OWN_FRAME static Value emit_dynamic_slice(Emitter *e, const Instr *instr, const Index *index, const Guard *guard)
 {
     Index source = emit_dynamic_index(e, instr, index);
     return emit_element(e, instr->operands[0], &source, guard);
 }
 
-static Value emit_parameter(Emitter *e, const Instr *parameter, const Expr *offset, const Guard *guard)
+OWN_FRAME static Value emit_parameter(Emitter *e, const Instr *parameter, const Expr *offset, const Guard *guard)
 {
     const char *pointer = emit_text(e, "in%" PRId64, parameter->attributes->index);
     return emit_load(e, pointer, instr_type(parameter), offset,
