@@ -207,6 +207,12 @@ static inline int use_position(const Use *use)
     return (int)(use - use->user->operand_uses);
 }
 
+/* The user of an instruction that has one use and is not the root, or NULL. */
+static inline Instr *instr_only_user(const Instr *instr)
+{
+    return instr->use_count == 1 && instr != instr->parent->root ? instr->first_use->user : NULL;
+}
+
 static inline ElementType instr_type(const Instr *instr)
 {
     return instr->shape->type;

@@ -117,11 +117,6 @@ MatrixView match_operand(Instr *dot, int side)
     return best;
 }
 
-static Instr *only_user(const Instr *instr)
-{
-    return instr->use_count == 1 && instr != instr->parent->root ? instr->first_use->user : NULL;
-}
-
 static Instr *other_operand(const Instr *user, const Instr *instr)
 {
     return user->operands[user->operands[0] == instr];
@@ -145,14 +140,14 @@ typedef struct {
 static bool collect_factors(const Instr *instr, const Instr *x, Product *product)
 {
     double value;
-    if (instr->op == OP_MULTIPLY && instr != x && (!product->factors || only_user(instr)))
+    if (instr->op == OP_MULTIPLY && instr != x && (!product->factors || instr_only_user(instr)))
         return ++product->factors < MOST_FACTORS && collect_factors(instr->operands[0], x, product) &&
                collect_factors(instr->operands[1], x, product);
     if (instr == x)
         product->power++;
     else if (is_splat(instr, &value))
         product->constant *= value;
-    else if (!product->rest && only_user(instr))
+    else if (!product->rest && instr_only_user(instr))
         product->rest = instr;
     else
         return false;
@@ -180,11 +175,11 @@ static bool is_gelu(const Instr *instr, const Instr *x)
     if (!is_product(instr, x, 0.5, 1, &sum) || sum->op != OP_ADD)
         return false;
     const Instr *tanh = sum->operands[sum->operands[1]->op == OP_TANH];
-    if (tanh->op != OP_TANH || !is_splat(other_operand(sum, tanh), &one) || one != 1 || !only_user(tanh) ||
-        !only_user(tanh->operands[0]) || !is_product(tanh->operands[0], x, sqrt(2 / M_PI), 0, &cubic))
+    if (tanh->op != OP_TANH || !is_splat(other_operand(sum, tanh), &one) || one != 1 || !instr_only_user(tanh) ||
+        !instr_only_user(tanh->operands[0]) || !is_product(tanh->operands[0], x, sqrt(2 / M_PI), 0, &cubic))
         return false;
     return cubic->op == OP_ADD && (cubic->operands[0] == x || cubic->operands[1] == x) &&
-           only_user(other_operand(cubic, x)) && is_product(other_operand(cubic, x), x, 0.044715, 3, NULL);
+           instr_only_user(other_operand(cubic, x)) && is_product(other_operand(cubic, x), x, 0.044715, 3, NULL);
 }
 
 static Instr *find_gelu(const Instr *x)
@@ -194,7 +189,7 @@ static Instr *find_gelu(const Instr *x)
         return NULL;
     FOR_EACH_USE(use, x) {
         Instr *user = use->user;
-        for (int depth = 0; user && depth < MOST_FACTORS; depth++, user = only_user(user))
+        for (int depth = 0; user && depth < MOST_FACTORS; depth++, user = instr_only_user(user))
             if (is_gelu(user, x))
                 return user;
     }
@@ -216,7 +211,7 @@ static Instr *match_epilogue(Instr *dot, const CompileOptions *options, MatmulMa
     ElementType type = instr_type(dot);
     if (!type_is_float(type) || (options->strict && type_is_small_float(type)))
         return dot;
-    Instr *last = dot, *user = only_user(dot);
+    Instr *last = dot, *user = instr_only_user(dot);
     double factor;
     if (user && user->op == OP_MULTIPLY && is_splat(other_operand(user, last), &factor) && isnormal(factor)) {
         match->alpha = factor;
@@ -225,11 +220,12 @@ static Instr *match_epilogue(Instr *dot, const CompileOptions *options, MatmulMa
     /* The library rounds an f32 sum to its operands' type by itself, but promises no epilogue between two types. */
     ElementType operand_type = instr_type(dot->operands[0]);
     if (type != operand_type) {
-        user = only_user(last);
+        user = instr_only_user(last);
         return user && user->op == OP_CONVERT && instr_type(user) == operand_type ? user : last;
     }
     /* With both a bias and an addend, the library picks the order of the two additions. */
-    for (int sums = 0; sums < (options->strict ? 1 : 2) && (user = only_user(last)) && user->op == OP_ADD; sums++) {
+    for (int sums = 0; sums < (options->strict ? 1 : 2) && (user = instr_only_user(last)) && user->op == OP_ADD;
+         sums++) {
         Instr *other = other_operand(user, last);
         if (!match->bias && type != TYPE_F64 && as_bias(other, dot))
             match->bias = as_bias(other, dot);
@@ -255,8 +251,8 @@ static MatrixView match_result(Instr *last, DotSizes sizes, const MatmulMatch *m
     Index index = index_from_coordinates(&algebra, (const Expr *[]){axes.batch, axes.row, axes.column}, space);
     index = index_reshape(&algebra, &index, space, last->shape->dims);
     MatrixView best = view_of(last, index.linear, axes);
-    Instr *user = match->addend ? NULL : only_user(last);
-    for (int depth = 0; user && depth < MOST_VIEWS; depth++, last = user, user = only_user(user)) {
+    Instr *user = match->addend ? NULL : instr_only_user(last);
+    for (int depth = 0; user && depth < MOST_VIEWS; depth++, last = user, user = instr_only_user(user)) {
         if (user->op == OP_RESHAPE) {
             index = index_reshape(&algebra, &index, last->shape->dims, user->shape->dims);
             continue;

@@ -13,10 +13,10 @@ typedef struct {
     const void *known;
 } Memo;
 
-const char *emit_restart(Emitter *e, int depth)
+const char *emit_restart(Emitter *e)
 {
     const char *code = writer_text(&e->code);
-    e->code = (Writer){.arena = e->arena, .depth = depth};
+    e->code = (Writer){.arena = e->arena, .depth = 1};
     e->scope = ARENA_NEW(e->arena, Scope);
     e->memo = (Map){.arena = e->arena};
     e->bound = ARENA_ARRAY(e->arena, const Value *, e->body->id_limit);
@@ -32,12 +32,12 @@ void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileO
     Instr *root = e->body->root;
     for (int i = 0; i < (root->op == OP_TUPLE ? root->operand_count : 1); i++)
         VEC_PUSH(arena, &e->outputs, (Output){root->op == OP_TUPLE ? root->operands[i] : root, i});
-    emit_restart(e, 1);
+    emit_restart(e);
 }
 
 void emit_launch(Emitter *e, Launch launch)
 {
-    launch.body = emit_restart(e, 1);
+    launch.body = emit_restart(e);
     VEC_PUSH(e->arena, &e->launches, launch);
 }
 

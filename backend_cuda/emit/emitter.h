@@ -82,8 +82,8 @@ typedef struct {
 } Emitter;
 
 void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileOptions *options);
-/* Returns the code so far, and starts afresh at a depth of indentation. */
-const char *emit_restart(Emitter *e, int depth);
+/* Returns the code so far, and starts afresh. */
+const char *emit_restart(Emitter *e);
 /* Ends a kernel, whose body is the code so far, and starts the next. */
 void emit_launch(Emitter *e, Launch launch);
 

@@ -156,7 +156,7 @@ void emit_lanes_kernel(Emitter *e, const Instr *loop)
     assert(is_proven);
     (void)is_proven;
     e->body = program.flat;
-    emit_restart(e, 1);
+    emit_restart(e);
     Launch launch = {.kind = "lanes"};
     Lanes l = {e, &program, emit_lane(e, program.lanes, &launch)};
     for (int i = 0; i < program.steps.count; i++)

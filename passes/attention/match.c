@@ -141,11 +141,6 @@ static bool gates_repeat_mask(Matcher *m, Element scores)
     return true;
 }
 
-static Instr *sole_user(const Instr *instr)
-{
-    return instr->use_count == 1 && instr != instr->parent->root ? instr->first_use->user : NULL;
-}
-
 static Instr *tail_end(const Attention *a)
 {
     return a->tail.count ? a->tail.at[a->tail.count - 1] : a->second;
@@ -154,7 +149,7 @@ static Instr *tail_end(const Attention *a)
 static bool find_late_division(Matcher *m, Element *division)
 {
     Attention *a = m->a;
-    for (Instr *user; (user = sole_user(tail_end(a))) && a->tail.count < LONGEST_TAIL;) {
+    for (Instr *user; (user = instr_only_user(tail_end(a))) && a->tail.count < LONGEST_TAIL;) {
         int side = divisor_side(user);
         if (side < 0 ? !keeps_value(user) || user->op == OP_BROADCAST : user->operands[side] == tail_end(a))
             return false;
@@ -300,7 +295,7 @@ static bool match_side(Arena *arena, Instr *dot, int side, Attention *a)
         !find_first_dot(&m, scores) || m.budget <= 0 || !has_no_other_users(&m))
         return false;
     for (Instr *user;
-         (user = sole_user(tail_end(a))) && a->tail.count < LONGEST_TAIL && extends_tail(user, tail_end(a));)
+         (user = instr_only_user(tail_end(a))) && a->tail.count < LONGEST_TAIL && extends_tail(user, tail_end(a));)
         VEC_PUSH(arena, &a->tail, user);
     add_member(&m, dot);
     for (int i = 0; i < a->tail.count; i++)
