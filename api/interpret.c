@@ -11,11 +11,24 @@
 /* Tokens are among these, as the interpreter counts them. */
 typedef VEC(Array) Leaves;
 
+static bool has_rng(Module *module)
+{
+    ComputationList computations = module_computations(module, &module->arena);
+    for (int i = 0; i < computations.count; i++)
+        FOR_EACH_INSTR(instr, computations.at[i])
+            if (instr->op == OP_RNG)
+                return true;
+    return false;
+}
+
+/* The last two passes inline every call, so a module that does not need them is interpreted as it is written. */
 bool interpreter_prepare(Module *module, int device_count, Diag *diag)
 {
     CompileOptions options = {.architecture = BASE_ARCHITECTURE, .device_count = device_count};
     bool is_distributed = device_count > 1 || module_mentions_devices(module);
-    return optimize_module(module, is_distributed ? "read-dumps,lower-regions" : "read-dumps", &options, diag);
+    return optimize_module(module, "read-dumps", &options, diag) &&
+           (!has_rng(module) || optimize_module(module, "expand-rng", &options, diag)) &&
+           (!is_distributed || optimize_module(module, "lower-regions", &options, diag));
 }
 
 static void add_leaves(Arena *arena, Leaves *leaves, const Instr *instr)

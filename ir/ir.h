@@ -51,6 +51,8 @@ typedef enum {
     IR_COLLECTIVES_LEGAL = 1 << 17,
     /* Every collective is a start and a done. */
     IR_COLLECTIVES_ASYNCHRONOUS = 1 << 18,
+    /* No rng is left. */
+    IR_RNG_EXPANDED = 1 << 19,
 } Property;
 
 /* What a pass breaks when it adds or removes instructions with no regard for kernels, order or buffers. */

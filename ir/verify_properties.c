@@ -20,7 +20,6 @@ static const char *breaks_expansion(const Instr *instr)
     case OP_BATCH_NORM_INFERENCE:
     case OP_BATCH_NORM_TRAINING:
     case OP_BATCH_NORM_GRAD:
-    case OP_RNG:
     case OP_RNG_BIT_GENERATOR:
     case OP_GET_DIMENSION_SIZE:
     case OP_CHOLESKY:
@@ -28,6 +27,11 @@ static const char *breaks_expansion(const Instr *instr)
     case OP_SELECT_AND_SCATTER: return "is still there";
     default: return NULL;
     }
+}
+
+static const char *breaks_rng_expansion(const Instr *instr)
+{
+    return instr->op == OP_RNG ? "is still there" : NULL;
 }
 
 static const char *breaks_control_tuples(const Instr *instr)
@@ -168,6 +172,7 @@ static const struct {
     const char *(*breaks)(const Instr *instr);
 } checks[] = {
     {IR_CALLS_INLINED, false, "calls should be inlined", breaks_inlining},
+    {IR_RNG_EXPANDED, false, "rng should be expanded", breaks_rng_expansion},
     {IR_EXPANDED, false, "composite ops should be expanded", breaks_expansion},
     {IR_TUPLES_FLAT, false, "tuples should be flat", breaks_flat_tuples},
     {IR_NO_EMPTY_ARRAYS, false, "empty arrays should be gone", breaks_no_empty_arrays},

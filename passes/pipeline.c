@@ -21,6 +21,7 @@ const Pass pass_verify = {
     /* Before scheduling. */ \
     X(read_dumps) \
     X(inline) \
+    X(expand_rng) \
     X(lower_regions) \
     X(expand) \
     X(flatten_tuples) \

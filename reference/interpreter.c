@@ -92,7 +92,6 @@ static Evaluator *evaluator_of(Op op)
         [OP_BATCH_NORM_INFERENCE] = evaluate_batch_norm,
         [OP_BATCH_NORM_TRAINING] = evaluate_batch_norm,
         [OP_BATCH_NORM_GRAD] = evaluate_batch_norm,
-        [OP_RNG] = evaluate_rng,
         [OP_RNG_BIT_GENERATOR] = evaluate_rng_bits,
         [OP_GET_DIMENSION_SIZE] = evaluate_dimension_size,
         [OP_REPLICA_ID] = evaluate_device_id,
@@ -149,6 +148,8 @@ static bool run_local(Frame *frame, const Instr *instr, const Spread *operands, 
                           "the elements of constant '%s' were elided: export the module with large constants printed "
                           "(print_large_constants), or pass the array as an argument",
                           instr->name);
+    if (instr->op == OP_RNG)
+        return diag_error(frame->machine->diag, instr->location, "rng has no values until the pass 'expand-rng' runs");
     Step step = {instr, instr->attributes, operands_on(frame, instr, operands, device), NULL, frame->machine, device,
                  {0}};
     if (!(step.result = result[device] = make_result(instr, step.operands)))
@@ -332,12 +333,12 @@ bool step_call(Step *step, const Computation *computation, const void *const *ar
 bool interpret_computation(const Computation *computation, const void *const *arguments, void *const *results,
                            Diag *diag)
 {
-    return run_on_leaves(&(Machine){{1, 1}, 1, 0, diag}, 0, 1, computation, NULL, &arguments, &results);
+    return run_on_leaves(&(Machine){{1, 1}, 1, diag}, 0, 1, computation, NULL, &arguments, &results);
 }
 
 bool interpret_instr(const Instr *instr, const void *const *operands, void *const *results, Diag *diag)
 {
-    return run_on_leaves(&(Machine){{1, 1}, 1, 0, diag}, 0, 1, NULL, instr, &operands, &results);
+    return run_on_leaves(&(Machine){{1, 1}, 1, diag}, 0, 1, NULL, instr, &operands, &results);
 }
 
 bool interpret_devices(const Module *module, int device_count, const void *const *const *arguments,

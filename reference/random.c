@@ -1,5 +1,4 @@
-/* Random numbers. rng-bit-generator gives XLA's bits; the values of rng are left open by the spec. */
-#include <math.h>
+/* Random bits, the same as XLA's. */
 #include <string.h>
 
 #include "reference/step.h"
@@ -92,46 +91,6 @@ bool evaluate_threefry_call(Step *step)
         uint64_t pair = threefry(words[1] << 32 | words[0], words[3] << 32 | words[2]);
         for (int k = 0; k < 2; k++)
             element_store_bits(TYPE_U32, step->result->elements[k]->data, i, pair >> 32 * k);
-    }
-    return true;
-}
-
-static uint64_t draw(Step *step)
-{
-    return threefry(0, step->machine->random_draws++);
-}
-
-/* Strictly between 0 and 1. */
-static double draw_fraction(Step *step)
-{
-    return ldexp((double)(draw(step) >> 12) + 0.5, -52);
-}
-
-static void draw_float(Step *step, ElementType type, void *element)
-{
-    double first = element_load_double(type, step->operands[0]->data, 0), fraction = draw_fraction(step);
-    double second = element_load_double(type, step->operands[1]->data, 0);
-    if (step->attributes->rng_distribution == RNG_NORMAL) {
-        double normal = sqrt(-2 * log(fraction)) * cos(2 * M_PI * draw_fraction(step));
-        element_store_double(type, element, 0, first + second * normal);
-        return;
-    }
-    element_store_double(type, element, 0, first + (second - first) * fraction);
-    /* Rounding can reach the upper bound, which is excluded. */
-    if (element_load_double(type, element, 0) >= second)
-        element_store_double(type, element, 0, first);
-}
-
-bool evaluate_rng(Step *step)
-{
-    ElementType type = instr_type(step->instr);
-    uint64_t low = (uint64_t)element_load_integer(type, step->operands[0]->data, 0);
-    uint64_t range = (uint64_t)element_load_integer(type, step->operands[1]->data, 0) - low;
-    for (int64_t i = 0, size = shape_size(step->result->shape); i < size; i++) {
-        if (type_is_float(type))
-            draw_float(step, type, element_at(step->result, i));
-        else
-            element_store_bits(type, step->result->data, i, range ? low + draw(step) % range : low);
     }
     return true;
 }

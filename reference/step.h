@@ -9,7 +9,6 @@
 typedef struct {
     DeviceGrid grid;
     int device_count;
-    uint64_t random_draws;
     Diag *diag;
 } Machine;
 
@@ -60,7 +59,7 @@ Evaluator evaluate_elementwise, evaluate_map, evaluate_iota, evaluate_device_id,
 Evaluator evaluate_same_bytes, evaluate_bitcast, evaluate_strided_read, evaluate_dynamic_update, evaluate_concatenate;
 Evaluator evaluate_pad, evaluate_gather, evaluate_scatter;
 Evaluator evaluate_reduce, evaluate_reduce_window, evaluate_select_and_scatter, evaluate_batch_norm;
-Evaluator evaluate_sort, evaluate_topk, evaluate_rng, evaluate_rng_bits, evaluate_threefry_call, evaluate_custom_call;
+Evaluator evaluate_sort, evaluate_topk, evaluate_rng_bits, evaluate_threefry_call, evaluate_custom_call;
 Evaluator evaluate_dot, evaluate_convolution, evaluate_fft, evaluate_cholesky, evaluate_triangular_solve;
 
 /* The position in the operand that a window at `place` reads with its element `offset`, along `walk` over `sizes`.

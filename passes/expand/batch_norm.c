@@ -46,17 +46,17 @@ static Instr *results(Builder *b, const Instr *norm, Instr *outputs[3])
 }
 
 /* (x, scale, offset, mean, variance) */
-Instr *expand_batch_norm_inference(Builder *b, Instr *norm, Expander *expander)
+Instr *expand_batch_norm_inference(Builder *b, Instr *norm, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     Instr *centered = SUB(input(b, norm, 0), spread(b, norm, input(b, norm, 3)));
     return build_convert(b, normalize(b, norm, centered, input(b, norm, 4)), instr_type(norm));
 }
 
 /* (x, scale, offset) -> (result, mean, variance) */
-Instr *expand_batch_norm_training(Builder *b, Instr *norm, Expander *expander)
+Instr *expand_batch_norm_training(Builder *b, Instr *norm, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     Instr *x = input(b, norm, 0), *mean = per_element(b, norm, feature_sum(b, norm, x));
     Instr *centered = SUB(x, spread(b, norm, mean));
     Instr *variance = per_element(b, norm, feature_sum(b, norm, MUL(centered, centered)));
@@ -64,9 +64,9 @@ Instr *expand_batch_norm_training(Builder *b, Instr *norm, Expander *expander)
 }
 
 /* (x, scale, mean, variance, the result's gradient) -> the gradients of (x, scale, offset) */
-Instr *expand_batch_norm_grad(Builder *b, Instr *norm, Expander *expander)
+Instr *expand_batch_norm_grad(Builder *b, Instr *norm, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     Instr *gradient = input(b, norm, 4), *inverse = inverse_deviation(b, norm, input(b, norm, 3));
     Instr *normal = MUL(SUB(input(b, norm, 0), spread(b, norm, input(b, norm, 2))), spread(b, norm, inverse));
     Instr *of_offset = feature_sum(b, norm, gradient), *of_scale = feature_sum(b, norm, MUL(gradient, normal));

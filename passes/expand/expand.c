@@ -3,31 +3,31 @@
 #include "passes/expand/expansions.h"
 #include "passes/pass.h"
 
-static Instr *expand_dimension_size(Builder *b, Instr *instr, Expander *expander)
+static Instr *expand_dimension_size(Builder *b, Instr *instr, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     int64_t size = instr->operands[0]->shape->dims.at[instr->attributes->dimensions.at[0]];
     return build_scalar(b, instr_type(instr), (double)size);
 }
 
-static Instr *refuse_elided_constant(Builder *b, Instr *instr, Expander *expander)
+static Instr *refuse_elided_constant(Builder *b, Instr *instr, Diag *diag)
 {
     (void)b;
     if (instr->literal || !shape_bytes(instr->shape))
         return instr;
-    diag_record_error(expander->diag, instr->location,
+    diag_record_error(diag, instr->location,
                       "the value of constant '%s' was elided from the text, so the module cannot run; export it whole: "
                       "as StableHLO with JAX's lowered.as_text(), or from XLA with --xla_dump_large_constants",
                       instr->name);
     return NULL;
 }
 
-static Instr *expand_custom_call(Builder *b, Instr *call, Expander *expander)
+static Instr *expand_custom_call(Builder *b, Instr *call, Diag *diag)
 {
-    if (!check_custom_call(call, expander->diag))
+    if (!check_custom_call(call, diag))
         return NULL;
     if (custom_call_kind(call) == CUSTOM_THREEFRY)
-        return expand_threefry_call(b, call, expander);
+        return expand_threefry_call(b, call, diag);
     return is_marker(call) ? call->operands[0] : call;
 }
 
@@ -39,7 +39,6 @@ static Expansion *const expansions[OP_COUNT] = {
     [OP_CONSTANT] = refuse_elided_constant,
     [OP_CUSTOM_CALL] = expand_custom_call,
     [OP_GET_DIMENSION_SIZE] = expand_dimension_size,
-    [OP_RNG] = expand_rng,
     [OP_RNG_BIT_GENERATOR] = expand_rng_bit_generator,
     [OP_SELECT_AND_SCATTER] = expand_select_and_scatter,
     [OP_TRIANGULAR_SOLVE] = expand_triangular_solve,
@@ -47,7 +46,6 @@ static Expansion *const expansions[OP_COUNT] = {
 
 static bool expand_module(PassContext *context)
 {
-    Expander expander = {.diag = context->diag};
     ComputationList computations = module_computations(context->module, context->scratch);
     for (int i = 0; i < computations.count; i++) {
         computation_remove_dead(computations.at[i]);
@@ -55,7 +53,7 @@ static bool expand_module(PassContext *context)
             if (!expansions[instr->op])
                 continue;
             Builder b = builder_at(instr);
-            Instr *replacement = expansions[instr->op](&b, instr, &expander);
+            Instr *replacement = expansions[instr->op](&b, instr, context->diag);
             if (!replacement)
                 return false;
             if (replacement != instr) {
@@ -70,7 +68,7 @@ static bool expand_module(PassContext *context)
 const Pass pass_expand = {
     .name = "expand",
     .summary = "replace composite ops by ops that the backend has code for",
-    .requires = IR_CALLS_INLINED | IR_PER_DEVICE,
+    .requires = IR_CALLS_INLINED | IR_PER_DEVICE | IR_RNG_EXPANDED,
     .establishes = IR_EXPANDED,
     .breaks = IR_TUPLES_FLAT,
     .run = expand_module,

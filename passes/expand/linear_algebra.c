@@ -185,9 +185,9 @@ static Instr *unless_indefinite(Builder *b, Instr *factor)
 }
 
 /* An upper triangle, transposed, is the lower one of the conjugate matrix, whose factor is the transpose of ours. */
-Instr *expand_cholesky(Builder *b, Instr *instr, Expander *expander)
+Instr *expand_cholesky(Builder *b, Instr *instr, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     if (!shape_size(instr->shape))
         return instr->operands[0];
     Instr *rest = as_matrices(b, instr->operands[0]), *panels[MAX_PANELS];
@@ -263,9 +263,9 @@ static Instr *solve_lower(Builder *b, Instr *a, Instr *rhs)
 }
 
 /* x a = rhs is transposed to put `a` on the left, and an upper triangle is reversed into a lower one. */
-Instr *expand_triangular_solve(Builder *b, Instr *instr, Expander *expander)
+Instr *expand_triangular_solve(Builder *b, Instr *instr, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     const Attributes *options = instr->attributes;
     if (!shape_size(instr->shape))
         return instr->operands[1];

@@ -1,9 +1,6 @@
 /* Counter-based random bits: Threefry-2x32-20 and Philox-4x32-10 (Salmon and others, "Parallel random numbers: as easy
  * as 1, 2, 3"), with counters and words laid out as XLA lays them out. */
-#include <math.h>
-
 #include "ir/formula.h"
-#include "ir/special.h"
 #include "passes/expand/expansions.h"
 #include "support/integer.h"
 
@@ -116,9 +113,9 @@ static Instr *philox_bits(Builder *b, Instr *const key[2], Instr *counter[2], Di
 }
 
 /* The state is the key, then the counter. Philox with two words takes the key for the counter's upper half too. */
-Instr *expand_rng_bit_generator(Builder *b, Instr *instr, Expander *expander)
+Instr *expand_rng_bit_generator(Builder *b, Instr *instr, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     Instr *given = instr->operands[0], *state[3], *key[2];
     int count = (int)shape_size(given->shape);
     const Shape *result = instr->shape->elements[1];
@@ -141,47 +138,17 @@ Instr *expand_rng_bit_generator(Builder *b, Instr *instr, Expander *expander)
 }
 
 /* JAX's kernel: (key, key, counter, counter) -> (word, word) */
-Instr *expand_threefry_call(Builder *b, Instr *call, Expander *expander)
+Instr *expand_threefry_call(Builder *b, Instr *call, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     Instr *words[] = {call->operands[2], call->operands[3]};
     threefry(b, call->operands, words);
     return build_tuple(b, words, 2);
 }
 
-/* 64 bits for each element, from a stream that no other call uses. */
-static Instr *fresh_bits(Builder *b, Dims dims, Expander *expander)
+Instr *build_random_words(Builder *b, Instr *key, Dims dims)
 {
-    Instr *key[2], *counter = build_scalar(b, TYPE_U64, 0);
-    split_words(b, build_scalar_bits(b, TYPE_U64, expander->rng_count++), key);
-    return build_reshape(b, threefry_bits(b, key, &counter, DIMS(dims_product(dims)), true), dims);
-}
-
-/* `first` and `second` are the bounds, or the mean and the standard deviation. */
-static Instr *random_floats(Builder *b, const Instr *rng, Instr *first, Instr *second, Expander *expander)
-{
-    ElementType type = instr_type(first);
-    Instr *x = build_widened(b, first), *y = build_widened(b, second);
-    int digits = type_table[instr_type(x)].mantissa_bits;
-    Instr *bits = BINARY(SHIFT_RIGHT_LOGICAL, fresh_bits(b, rng->shape->dims, expander), 64 - digits);
-    Instr *unit = MUL(ADD(build_convert(b, bits, instr_type(x)), 0.5), ldexp(1, -digits));
-    if (rng->attributes->rng_distribution == RNG_NORMAL) {
-        Instr *normal = build_special(b, "erf_inv", (Instr *[]){SUB(MUL(unit, 2), 1)}, 1);
-        return build_convert(b, ADD(MUL(MUL(normal, M_SQRT2), y), x), type);
-    }
-    /* Rounding can reach the upper bound, which is excluded. */
-    Instr *value = build_convert(b, ADD(MUL(unit, SUB(y, x)), x), type);
-    return SELECT(IS(value, LT, second), value, first);
-}
-
-/* There is no state: an instruction gives the same values every time that it runs. */
-Instr *expand_rng(Builder *b, Instr *rng, Expander *expander)
-{
-    ElementType type = instr_type(rng);
-    Instr *first = rng->operands[0], *second = rng->operands[1];
-    if (type_is_float(type))
-        return random_floats(b, rng, first, second, expander);
-    Instr *low = build_convert(b, first, TYPE_U64), *range = SUB(build_convert(b, second, TYPE_U64), low);
-    Instr *offset = BINARY(REMAINDER, fresh_bits(b, rng->shape->dims, expander), BINARY(MAXIMUM, range, 1));
-    return build_convert(b, ADD(offset, low), type);
+    Instr *halves[2], *counter = build_scalar(b, TYPE_U64, 0);
+    split_words(b, key, halves);
+    return build_reshape(b, threefry_bits(b, halves, &counter, DIMS(dims_product(dims)), true), dims);
 }

@@ -94,9 +94,9 @@ static Instr *scatter_to(Builder *b, Instr *result, Instr *chosen, Instr *source
     return build_reshape(b, scatter, result->shape->dims);
 }
 
-Instr *expand_select_and_scatter(Builder *b, Instr *instr, Expander *expander)
+Instr *expand_select_and_scatter(Builder *b, Instr *instr, Diag *diag)
 {
-    (void)expander;
+    (void)diag;
     Computation *combine = instr->called[1];
     ElementType type = instr_type(combine->parameters.at[0]);
     const Window *window = &instr->attributes->window;
