@@ -135,6 +135,18 @@ bool collective_groups(const Instr *instr, DeviceGrid grid, Arena *arena, Device
     return check_group_sizes(instr, grid, *groups, diag);
 }
 
+bool module_fits_grid(const Module *module, DeviceGrid grid, Arena *scratch, Diag *diag)
+{
+    DeviceGroups groups;
+    ComputationList computations = module_computations(module, scratch);
+    for (int i = 0; i < computations.count; i++)
+        FOR_EACH_INSTR(instr, computations.at[i])
+            if (op_has(instr->op, OP_COLLECTIVE) && !op_finishes_collective(instr->op) &&
+                !collective_groups(instr, grid, scratch, &groups, diag))
+                return false;
+    return true;
+}
+
 /* The least counts that the module's instructions imply. */
 typedef struct {
     int64_t replicas, partitions, devices;

@@ -44,6 +44,8 @@ int64_t collective_needed_group_size(const Instr *instr);
  * device in no group. Only permutes and broadcasts may leave devices out, which then get zeros. */
 bool collective_groups(const Instr *instr, DeviceGrid grid, Arena *arena, DeviceGroups *groups, Diag *diag);
 
+/* The same test of every collective. */
+bool module_fits_grid(const Module *module, DeviceGrid grid, Arena *scratch, Diag *diag);
 /* Splits `device_count` devices into replicas and partitions, by the header or else by how the module's collectives
  * count. A count of 0 asks for the fewest devices that the header and the collectives' ids allow. */
 bool module_device_grid(const Module *module, int device_count, DeviceGrid *grid, Diag *diag);

@@ -186,11 +186,6 @@ static bool check_donations(const Verifier *v)
     return true;
 }
 
-static bool has_groups(const Instr *instr)
-{
-    return op_has(instr->op, OP_COLLECTIVE) && !op_finishes_collective(instr->op);
-}
-
 /* Where the header gives the devices, every collective must fit them. Otherwise that waits until they are known. */
 static bool check_devices(const Verifier *v)
 {
@@ -203,13 +198,7 @@ static bool check_devices(const Verifier *v)
     if (replicas <= 1 && partitions <= 1)
         return true;
     DeviceGrid grid = {replicas ? (int)replicas : 1, partitions ? (int)partitions : 1};
-    DeviceGroups groups;
-    ComputationList computations = module_computations(v->module, v->arena);
-    for (int i = 0; i < computations.count; i++)
-        FOR_EACH_INSTR(instr, computations.at[i])
-            if (has_groups(instr) && !collective_groups(instr, grid, v->arena, &groups, v->diag))
-                return false;
-    return true;
+    return module_fits_grid(v->module, grid, v->arena, v->diag);
 }
 
 bool verify_module(Module *module, Diag *diag)

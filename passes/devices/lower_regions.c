@@ -243,7 +243,7 @@ static bool choose_grid(Regions *regions, int device_count)
                           grid->replicas * grid->partitions);
     module->replica_count = grid->replicas;
     module->partition_count = grid->partitions;
-    return true;
+    return module_fits_grid(module, *grid, regions->arena, regions->diag);
 }
 
 static bool lower_regions(PassContext *context)

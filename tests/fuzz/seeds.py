@@ -1,4 +1,4 @@
-"""seeds.py BIN FOLDER: writes each fuzzer's first inputs under FOLDER, from the modules of the tests."""
+"""seeds.py BIN FOLDER: writes each fuzzer's first inputs under FOLDER, from the tests' modules and random ones."""
 
 import hashlib
 import io
@@ -11,7 +11,11 @@ from pathlib import Path
 import numpy as np
 
 TESTS = Path(__file__).resolve().parent.parent
+sys.path.append(str(TESTS / "random"))
+from generate import random_module  # noqa: E402
+
 MOST_BYTES = 6000
+RANDOM_SEEDS = 400
 # A module for each of these, so that every kind of step is in some cubin.
 CUBIN_WORDS = [" dot(", " while(", " conditional(", " reduce(", "input_output_alias", " all-reduce("]
 
@@ -23,6 +27,8 @@ def modules():
                 text = re.sub(r"^\s*//.*\n", "", part, flags=re.MULTILINE)
                 if len(text) <= MOST_BYTES and re.search(r"ENTRY|func\.func", text):
                     yield text
+    generated = (random_module(seed) for seed in range(RANDOM_SEEDS))
+    yield from (text for text in generated if len(text) <= MOST_BYTES)
 
 
 def tensor_files():

@@ -17,6 +17,7 @@ ANY = [*ORDERED, *PARTS]
 # These hold any sum of an array's small whole numbers.
 WIDE = ["f32", "f64", *PARTS]
 SIZES = [1, 2, 3, 4, 5, 7, 8, 16, 17, 24, 32, 33, 40, 64, 100, 128, 257, 512, 1237, 2048, 4100, 20000, 40001]
+ODD_NAMES = ["jit(f)/while/body", r"*/ \"quoted\" \\", r"two\nlines %s", "größe/模型", "} // {"]
 
 
 def listed(numbers):
@@ -64,8 +65,10 @@ class Tuple:
 class Module:
     rng: Random
     most_elements: int
-    replicas: int
+    devices: int
+    has_regions: bool  # the devices are partitions, and only a region's code knows of them
     has_layouts: bool
+    has_metadata: bool
     is_exact: bool
     steps: list
     computations: list = field(default_factory=list)
@@ -93,9 +96,10 @@ def step(weight=1, types=(), ranks=range(7), group=""):
 
 
 class Computation:
-    def __init__(self, module, depth=0, is_uniform=True):
-        """All the replicas run a uniform computation equally often, so it may hold collectives."""
-        self.module, self.rng, self.depth, self.is_uniform = module, module.rng, depth, is_uniform
+    def __init__(self, module, depth=0, is_uniform=True, is_in_region=False):
+        """All the devices run a uniform computation equally often, so it may hold collectives."""
+        self.module, self.rng, self.depth = module, module.rng, depth
+        self.is_uniform, self.is_in_region = is_uniform, is_in_region
         self.lines, self.values, self.parameters, self.results, self.used = [], [], [], [], set()
 
     def chance(self, probability):
@@ -129,6 +133,8 @@ class Computation:
             self.used.update(operands)
             operands = ", ".join(x.name for x in operands)
         name = f"v{len(self.lines)}"
+        if self.module.has_metadata and self.chance(0.2):
+            attributes = attributes | {"metadata": f'{{op_name="{self.rng.choice(ODD_NAMES)}"}}'}
         text = "".join(f", {key}={attribute_text(value)}" for key, value in attributes.items())
         self.lines.append(f"{name} = {shape} {op}({operands}){text}")
         return name
@@ -188,7 +194,7 @@ class Computation:
         return name
 
     def inner(self, is_uniform=False):
-        return Computation(self.module, self.depth + 1, is_uniform and self.is_uniform)
+        return Computation(self.module, self.depth + 1, is_uniform and self.is_uniform, self.is_in_region)
 
     def parameter(self, like):
         self.parameters.append(self.add_like(like, "parameter", str(len(self.parameters))))
@@ -306,9 +312,10 @@ class Computation:
 
     def grow(self, count, groups=None):
         if groups is None:
-            groups = {"elementwise", "movement", "indexing", "reductions", "products"}
+            groups = {"elementwise", "movement", "indexing", "reductions", "products", "custom_calls"}
             groups |= {"control"} if self.depth < 2 else set()
-            groups |= {"collectives"} if self.is_uniform and self.module.replicas > 1 else set()
+            if self.is_uniform and self.module.devices > 1:
+                groups.add("regions" if self.module.has_regions and not self.is_in_region else "collectives")
         while count:
             if result := self.take_step(self.values[-1] if self.chance(0.5) else self.rng.choice(self.values), groups):
                 self.keep(result)

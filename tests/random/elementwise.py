@@ -132,3 +132,9 @@ def random_bits(c, x):
     algorithm, words = c.rng.choice([("rng_three_fry", 2), ("rng_philox", 3), ("rng_default", 2)])
     state, bits = c.like("u64", [words]), Value(c.rng.choice(["u32", "u32", "u64", "u16", "u8"]), x.dims)
     return c.keep_others(c.add_several([state, bits], "rng-bit-generator", [state], algorithm=algorithm)[::-1])
+
+
+@step(group="indexing")
+def random_integers(c, x):
+    bounds = [c.constant(x.type, 2), c.constant(x.type, c.rng.choice([3, 10, 127]))]
+    return c.apply("xor", x, c.add_like(x, "rng", bounds, distribution="rng_uniform"))

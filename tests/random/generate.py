@@ -6,32 +6,39 @@ from random import Random
 # Each adds its steps to the table.
 import collectives  # noqa: F401
 import control  # noqa: F401
+import custom_calls  # noqa: F401
 import indexing  # noqa: F401
 import products  # noqa: F401
+import regions  # noqa: F401
 from computation import INTEGERS, STEPS, Computation, Module
 from inexact import inexact_result
+
+# The most elements in an array, and in how many modules of 200.
+ELEMENT_LIMITS = {600: 60, 3000: 80, 12000: 40, 70000: 19, 400000: 1}
 
 
 def is_exact(seed):
     return seed % 5 != 4
 
 
-def draw_replicas(rng):
+def draw_devices(rng):
     return rng.randint(2, 8) if rng.random() < 0.2 else 1
 
 
-def replica_count(seed):
-    return draw_replicas(Random(seed))
+def device_count(seed):
+    return draw_devices(Random(seed))
 
 
 def random_module(seed):
     rng = Random(seed)
-    replicas = draw_replicas(rng)
+    devices = draw_devices(rng)
     module = Module(
         rng,
-        replicas=replicas,
-        most_elements=rng.choice([600] * 3 + [3000] * 4 + [12000] * 2 + [70000]) // replicas,
+        devices=devices,
+        has_regions=devices > 1 and rng.random() < 0.35,
+        most_elements=rng.choices(list(ELEMENT_LIMITS), list(ELEMENT_LIMITS.values()))[0] // devices,
         has_layouts=rng.random() < 0.3,
+        has_metadata=rng.random() < 0.1,
         is_exact=is_exact(seed),
         # A few favourites meet each other far more often than they would by chance.
         steps=STEPS + rng.sample(STEPS, 3) * rng.choice([0, 15, 40]),
@@ -47,7 +54,9 @@ def random_module(seed):
         entry.results += [inexact_result(entry) for _ in range(3)]
     results = [entry.values[-1], *entry.unused()[:-1], *entry.results, rng.choice(entry.values)]
 
-    header = f"HloModule random_{seed}" + f", replica_count={replicas}" * (replicas > 1)
+    header = f"HloModule random_{seed}"
+    if devices > 1:
+        header += f", {'num_partitions' if module.has_regions else 'replica_count'}={devices}"
     donors = [i for i, x in enumerate(entry.parameters) if x.shape == results[0].shape]
     if donors and entry.chance(0.5):
         header += f", input_output_alias={{ {{0}}: ({rng.choice(donors)}, {{}}, may-alias) }}"

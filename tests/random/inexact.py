@@ -50,7 +50,8 @@ def batched_dot(c, kind, dims, operands, contracted):
 
 def attention(c, _):
     kind = c.rng.choice(["bf16", "f16"])
-    options = {"h": [1, 2, 3], "q": [1, 7, 33, 70], "k": [2, 16, 33, 70, 130], "d": [5, 16, 24], "e": [3, 8, 40]}
+    options = {"h": [1, 2, 3], "q": [1, 7, 33, 70], "k": [2, 16, 33, 70, 130], "d": [5, 16, 24, 64, 72]}
+    options["e"] = [3, 8, 40, 64, 128]
     sizes = {letter: c.rng.choice(choices) for letter, choices in options.items()}
 
     def operand(letters):
@@ -104,5 +105,11 @@ def solve(c, _):
     return c.add_like(right, "triangular-solve", [matrix, right], left_side=is_left, lower=lower, transpose_a=form)
 
 
+def random_floats(c, x):
+    kind, distribution = c.rng.choice(["f32", "f64"]), c.rng.choice(["rng_uniform", "rng_normal"])
+    return c.add(kind, x.dims, "rng", [c.constant(kind, 1), c.constant(kind, 3)], distribution=distribution)
+
+
 def inexact_result(c):
-    return c.rng.choice([function] * 6 + [softmax, softmax, attention, batch_norm, solve])(c, c.rng.choice(c.values))
+    makers = [function] * 7 + [softmax, softmax, attention, attention, batch_norm, solve, random_floats]
+    return c.rng.choice(makers)(c, c.rng.choice(c.values))

@@ -2,7 +2,8 @@
 
 import math
 
-from computation import PARTS, step
+from computation import PARTS, Value, step
+from custom_calls import library_call
 from movement import transpose
 from reductions import is_quick, random_window
 
@@ -69,17 +70,12 @@ def convolution(c, x):
     if not c.fits(dims) or not c.fits(kernel.values()) or not is_quick(c, math.prod(dims) * terms):
         return None
     operand, result = product_types(c, terms)
-    product = c.add(
-        result,
-        dims,
-        "convolution",
-        [c.small(x, operand), c.small(c.like("s32", [kernel[d] for d in labels[1]]), operand)],
-        **({"window": window} if spatial else {}),
-        dim_labels="{}_{}->{}".format(*map("".join, labels)),
-        feature_group_count=groups["f"],
-        batch_group_count=groups["b"],
-    )
-    return with_epilogue(c, product)
+    operands = [c.small(x, operand), c.small(c.like("s32", [kernel[d] for d in labels[1]]), operand)]
+    attributes = {"window": window} if spatial else {}
+    attributes |= {"dim_labels": "{}_{}->{}".format(*map("".join, labels)), "feature_group_count": groups["f"]}
+    if spatial and groups["b"] == 1 and result in ("f16", "f32", "f64") and c.chance(0.3):
+        return library_call(c, [Value(result, tuple(dims))], "__cudnn$convForward", operands, **attributes)[0]
+    return with_epilogue(c, c.add(result, dims, "convolution", operands, batch_group_count=groups["b"], **attributes))
 
 
 @step(ranks=range(1, 7))

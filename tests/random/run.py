@@ -9,7 +9,7 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
-from generate import is_exact, random_module, replica_count
+from generate import device_count, is_exact, random_module
 
 # Starting hlorun and NVRTC costs more than a small module does.
 BATCH = 25
@@ -95,7 +95,7 @@ def main():
     parser.add_argument("--hlorun", nargs=argparse.REMAINDER, default=SIMULATE, help="the command for compiled runs")
     options = parser.parse_args()
     every = range(options.first, options.first + options.count)
-    seeds = [seed for seed in every if replica_count(seed) <= options.devices]
+    seeds = [seed for seed in every if device_count(seed) <= options.devices]
     if not seeds:
         parser.error("no seed is left to check")
     options.folder.mkdir(parents=True, exist_ok=True)
