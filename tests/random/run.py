@@ -65,6 +65,8 @@ def check_batch(seeds, folder, hlorun):
     for seed, path in paths.items():
         path.write_text(random_module(seed))
     command = [*hlorun, "--reference_platform=interpreter", *flags_for(seeds[0])]
+    if hlorun == SIMULATE and seeds[0] // BATCH % 3 == 2:
+        command.append("--arch=sm_90")
     output, error = execute([*command, *map(str, paths.values())])
     matched = re.findall(rf"^(.*):\n(?:out_.*\n)*{MATCH}$", output.decode(), re.MULTILINE)
     failures = 0
