@@ -129,8 +129,8 @@ hloc_error *hloc_executable_create(hloc_model *model, hloc_device *device, hloc_
 hloc_error *hloc_run(hloc_executable *executable, hloc_buffer *const *arguments, int argument_count,
                      hloc_buffer *const *results, int result_count);
 /* The same, but as work on a CUstream or cudaStream_t: after what is already there, and before what follows. NULL is
- * the default stream. The stream must not be capturing. It waits only where the host must see a loop's or a branch's
- * condition. */
+ * the default stream. A stream that is capturing is refused. It waits only where the host must see a loop's or a
+ * branch's condition. */
 hloc_error *hloc_enqueue(hloc_executable *executable, hloc_buffer *const *arguments, int argument_count,
                          hloc_buffer *const *results, int result_count, void *stream);
 /* Waits for its work first. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backend_cuda/nvrtc.h"
+#include "support/guard.h"
 #include "support/integer.h"
 #include "support/parallel.h"
 
@@ -48,13 +49,19 @@ static void split_source(Build *build, Arena *arena, const char *source)
     }
 }
 
+static void compile_part(Part *part, int architecture)
+{
+    Guard guard;
+    GUARDED(&guard, GUARD_SWEEP, &part->diag)
+        nvrtc_compile(&part->diag.arena, part->source, architecture, &part->image, &part->log, &part->diag);
+    guard_leave(&guard);
+}
+
 static void *compile_parts(void *argument)
 {
     Build *build = argument;
-    for (int i; (i = atomic_fetch_add(&build->next, 1)) < build->parts.count;) {
-        Part *part = &build->parts.at[i];
-        nvrtc_compile(&part->diag.arena, part->source, build->architecture, &part->image, &part->log, &part->diag);
-    }
+    for (int i; (i = atomic_fetch_add(&build->next, 1)) < build->parts.count;)
+        compile_part(&build->parts.at[i], build->architecture);
     return NULL;
 }
 
@@ -121,6 +128,17 @@ static bool add_image(Plan *plan, const Part *part, Map *figures, Diag *diag)
     return true;
 }
 
+/* Guarded, since no sweep would find what the parts hold. */
+static bool add_images(Plan *plan, const Build *build, Map *figures, Diag *diag)
+{
+    volatile bool ok = true;
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, diag)
+        for (int i = 0; i < build->parts.count && ok; i++)
+            ok = add_image(plan, &build->parts.at[i], figures, diag);
+    return guard_leave(&guard) && ok;
+}
+
 bool backend_assemble(Plan *plan, const char *source, Diag *diag)
 {
     Arena scratch = {0};
@@ -128,11 +146,9 @@ bool backend_assemble(Plan *plan, const char *source, Diag *diag)
     split_source(&build, &scratch, plan->kernels.count ? source : "");
     parallel_run((uint64_t)build.parts.count, compile_parts, &build);
     Map figures = {.arena = &scratch};
-    bool ok = true;
-    for (int i = 0; i < build.parts.count; i++) {
-        ok = ok && add_image(plan, &build.parts.at[i], &figures, diag);
+    bool ok = add_images(plan, &build, &figures, diag);
+    for (int i = 0; i < build.parts.count; i++)
         diag_release(&build.parts.at[i].diag);
-    }
     ok = ok && record_figures(plan, &figures, diag);
     arena_release(&scratch);
     return ok;

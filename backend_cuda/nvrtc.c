@@ -103,9 +103,9 @@ static bool fetch(Nvrtc *nvrtc, nvrtcResult (*get_size)(nvrtcProgram, size_t *),
     size_t size = 0;
     if (!check(nvrtc, get_size(nvrtc->program, &size), "give its output"))
         return false;
-    char *data = arena_allocate(nvrtc->arena, size + 1);
+    char *data = arena_try_allocate(nvrtc->arena, size + 1);
     *bytes = (Bytes){data, (int64_t)size};
-    return check(nvrtc, get(nvrtc->program, data), "give its output");
+    return check(nvrtc, data ? get(nvrtc->program, data) : NVRTC_ERROR_OUT_OF_MEMORY, "give its output");
 }
 
 static void choose_options(Nvrtc *nvrtc, int architecture)

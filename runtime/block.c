@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/control_graph.h"
+#include "support/guard.h"
 
 enum { NOT_CAPTURABLE = -1 };
 
@@ -109,6 +110,16 @@ static bool run_tasks(Executable *executable, const Stretch *stretch, Diag *diag
     return ok;
 }
 
+/* It always returns, so that the capture is always ended. */
+static bool record_tasks(Executable *executable, const Stretch *stretch, Diag *diag)
+{
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, diag)
+        run_tasks(executable, stretch, diag);
+    executable->is_unrolling = false;
+    return guard_leave(&guard) && !diag->error;
+}
+
 /* Nothing runs during a capture, so if the driver refuses one the same work can still be launched plainly. */
 static bool capture(Executable *executable, Stretch *stretch, Diag *diag)
 {
@@ -118,7 +129,7 @@ static bool capture(Executable *executable, Stretch *stretch, Diag *diag)
     CUgraphExec instance = NULL;
     bool ok = DRIVER_CALL(device, &refusal, capture_begin, device->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     if (ok) {
-        ok = run_tasks(executable, stretch, &refusal);
+        ok = record_tasks(executable, stretch, &refusal);
         ok &= DRIVER_CALL(device, &refusal, capture_end, device->stream, &graph);
     }
     if (ok && DRIVER_CALL(device, &refusal, graph_instantiate, &instance, graph, 0)) {

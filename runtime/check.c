@@ -44,7 +44,8 @@ static bool enqueue(Executable *executable, Task *task, Diag *diag)
     void *arrays[2];
     bool ok = true;
     for (int i = 0; i < 2; i++) {
-        arrays[i] = arena_allocate(&arena, (size_t)bytes);
+        arrays[i] = arena_try_allocate(&arena, (size_t)bytes);
+        ok = ok && (arrays[i] || diag_error(diag, NO_LOCATION, "not enough host memory for a check's arrays"));
         ok = ok && device_download(executable->device, arrays[i],
                                    executable_address(executable, task->step->buffers.at[i]), bytes, diag);
     }

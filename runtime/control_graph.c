@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "support/guard.h"
 #include "support/integer.h"
 
 /* A while node needs CUDA 12.4, and a node with several bodies 12.8. */
@@ -253,20 +254,28 @@ static bool record_body(Recorder *r, const Body *body)
     }
 }
 
+/* Records the task, or else the body, into the capture that has begun, and always ends it. */
+static bool finish_capture(Recorder *r, Task *task, const Body *body, CUgraph *graph)
+{
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, r->diag)
+        task ? record_task(r, task, 0) : record_body(r, body);
+    guard_leave(&guard);
+    return DRIVER_CALL(r->device, r->diag, capture_end, r->device->stream, graph) && !r->diag->error;
+}
+
 static bool record_graph(Recorder *r, Task *task, CUgraph *graph)
 {
     const Device *device = r->device;
     if (!DRIVER_CALL(device, r->diag, capture_begin, device->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         return false;
-    bool ok = record_task(r, task, 0);
-    ok &= DRIVER_CALL(device, r->diag, capture_end, device->stream, graph);
+    bool ok = finish_capture(r, task, NULL, graph);
     while (ok && r->pending.count) {
         Body body = VEC_POP(&r->pending);
         if (!GRAPH_CALL(r, capture_into, device->stream, body.graph, NULL, NULL, 0,
                         CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
             return false;
-        ok = record_body(r, &body);
-        ok &= DRIVER_CALL(device, r->diag, capture_end, device->stream, &body.graph);
+        ok = finish_capture(r, NULL, &body, &body.graph);
     }
     return ok;
 }

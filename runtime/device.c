@@ -1,11 +1,12 @@
 #include "runtime/device.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "runtime/network.h"
 #include "support/library.h"
 
-enum { OLDEST_DRIVER = 12000 };
+enum { OLDEST_DRIVER = 12000, RESULT_TEXT_BYTES = 512 };
 
 #define SYMBOL(field, function, symbol) {symbol, offsetof(DriverCalls, field)},
 static const LibrarySymbol symbols[] = {DRIVER_CALLS(SYMBOL)};
@@ -48,20 +49,23 @@ bool device_report(const Device *device, const char *call, const char *status, D
 }
 
 /* The toolkit's stub of the driver cannot even name its errors. */
-static const char *result_text(const Device *device, CUresult result, Arena *arena)
+static const char *result_text(const Device *device, CUresult result, char text[RESULT_TEXT_BYTES])
 {
     const DriverCalls *driver = &device->platform->driver;
     const char *name = NULL, *meaning = NULL;
     if (driver->error_name(result, &name) != CUDA_SUCCESS || !name)
-        return arena_format(arena, "CUDA error %d", (int)result);
-    if (device->platform->monitor || driver->error_string(result, &meaning) != CUDA_SUCCESS || !meaning)
+        snprintf(text, RESULT_TEXT_BYTES, "CUDA error %d", (int)result);
+    else if (device->platform->monitor || driver->error_string(result, &meaning) != CUDA_SUCCESS || !meaning)
         return name;
-    return arena_format(arena, "%s (%s)", name, meaning);
+    else
+        snprintf(text, RESULT_TEXT_BYTES, "%s (%s)", name, meaning);
+    return text;
 }
 
 bool device_check_named(const Device *device, const char *call, CUresult result, Diag *diag)
 {
-    return result == CUDA_SUCCESS || device_report(device, call, result_text(device, result, &diag->arena), diag);
+    char text[RESULT_TEXT_BYTES];
+    return result == CUDA_SUCCESS || device_report(device, call, result_text(device, result, text), diag);
 }
 
 bool device_check(const Device *device, size_t field, CUresult result, Diag *diag)
@@ -74,7 +78,7 @@ static bool start_driver(Device *device, int ordinal, Diag *diag)
     CUresult result = device->platform->driver.init(0);
     if (result != CUDA_SUCCESS)
         return diag_error(diag, NO_LOCATION, "no GPU answers, as cuInit failed: %s; --platform=sim runs without one",
-                          result_text(device, result, &diag->arena));
+                          result_text(device, result, (char[RESULT_TEXT_BYTES]){0}));
     int count = 0;
     if (!DRIVER_CALL(device, diag, driver_version, &device->driver_version) ||
         !DRIVER_CALL(device, diag, device_count, &count))

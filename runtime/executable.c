@@ -91,7 +91,7 @@ static bool prepare_tasks(Executable *executable, Diag *diag)
     return true;
 }
 
-Executable *executable_load(const Plan *plan, const Device *device, Diag *diag)
+Executable *executable_create(const Plan *plan, const Device *device)
 {
     Arena own = {0};
     Executable *executable = ARENA_NEW(&own, Executable);
@@ -103,8 +103,19 @@ Executable *executable_load(const Plan *plan, const Device *device, Diag *diag)
     executable->results = ARENA_ARRAY(arena, CUdeviceptr, plan->results.count);
     executable->shared = ARENA_ARRAY(arena, void *, step_type_count);
     executable->root = block_create(executable, &plan->steps);
-    if (device_select(device, diag) && load_kernels(executable, diag) && take_resources(executable, diag) &&
-        prepare_tasks(executable, diag))
+    return executable;
+}
+
+bool executable_prepare(Executable *executable, Diag *diag)
+{
+    return device_select(executable->device, diag) && load_kernels(executable, diag) &&
+           take_resources(executable, diag) && prepare_tasks(executable, diag);
+}
+
+Executable *executable_load(const Plan *plan, const Device *device, Diag *diag)
+{
+    Executable *executable = executable_create(plan, device);
+    if (executable_prepare(executable, diag))
         return executable;
     executable_unload(executable, diag);
     return NULL;
@@ -187,6 +198,7 @@ static bool bind(Executable *executable, const char *role, const Array *arrays, 
 bool executable_run(Executable *executable, const CUdeviceptr *arguments, CUdeviceptr *results, Diag *diag)
 {
     const Plan *plan = executable->plan;
+    executable->is_unrolling = false; /* the last run may have left for a guard */
     for (int i = 0; i < plan->results.count; i++)
         if (plan->results.at[i].is_donated)
             results[i] = arguments[plan->results.at[i].donor];

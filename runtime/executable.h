@@ -19,6 +19,9 @@ typedef VEC(StepProfile *) Profile;
 
 /* Takes everything that a run needs, or returns NULL. The plan is valid. It and the open device outlive the result. */
 Executable *executable_load(const Plan *plan, const Device *device, Diag *diag);
+/* Its two halves, of which the first takes only host memory. The caller unloads it whatever the second's outcome. */
+Executable *executable_create(const Plan *plan, const Device *device);
+bool executable_prepare(Executable *executable, Diag *diag);
 /* Waits for its work and frees it, even if a call fails. Takes NULL. */
 bool executable_unload(Executable *executable, Diag *diag);
 

@@ -111,11 +111,12 @@ static bool prepare(Executable *executable, Task *task, Diag *diag)
     long long lengths[MOST_DIMENSIONS];
     for (int i = 0; i < fft->lengths.count; i++)
         lengths[i] = fft->lengths.at[i];
-    cufftHandle handle;
+    cufftHandle *created = ARENA_NEW(&executable->arena, cufftHandle);
     size_t bytes = 0;
-    if (!FFT_CALL(transforms, diag, create, &handle))
+    if (!FFT_CALL(transforms, diag, create, created))
         return false;
-    task->state = arena_copy(&executable->arena, &handle, sizeof handle);
+    task->state = created;
+    cufftHandle handle = *created;
     return FFT_CALL(transforms, diag, set_auto_allocation, handle, false) &&
            FFT_CALL(transforms, diag, make_plan, handle, fft->lengths.count, lengths, NULL, 1, 0, data_types[fft->from],
                     NULL, 1, 0, data_types[fft->to], fft->batch, &bytes, data_types[complex_type(fft)]) &&

@@ -12,6 +12,8 @@ typedef struct {
     char message[640];
 } Fault;
 
+#define NO_HOST_MEMORY "the simulator's host is out of memory"
+
 /* Fills in a Fault from a format, as an expression that is false. */
 #define FAULT(fault, code, ...) \
     (snprintf((fault)->message, sizeof((fault)->message), __VA_ARGS__), fault_failed(fault, code))

@@ -2,8 +2,9 @@
 
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "support/guard.h"
 
 enum { ALIGNMENT = 16 };
 
@@ -24,7 +25,7 @@ struct ArenaBlock {
 
 static char *add_block(Arena *arena, size_t bytes)
 {
-    ArenaBlock *block = calloc(1, sizeof(ArenaBlock) + bytes);
+    ArenaBlock *block = guarded_allocate(sizeof(ArenaBlock) + bytes);
     if (!block)
         return NULL;
     block->next = arena->blocks;
@@ -56,7 +57,7 @@ void *arena_allocate(Arena *arena, size_t bytes)
 {
     void *memory = arena_try_allocate(arena, bytes);
     if (!memory)
-        abort();
+        guard_escape();
     return memory;
 }
 
@@ -105,7 +106,7 @@ void arena_release(Arena *arena)
 {
     for (ArenaBlock *block = arena->blocks, *next; block; block = next) {
         next = block->next;
-        free(block);
+        guarded_free(block);
     }
     *arena = (Arena){0};
 }

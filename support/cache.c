@@ -13,6 +13,7 @@
 #include <zlib.h>
 
 #include "support/file.h"
+#include "support/guard.h"
 #include "support/map.h"
 #include "support/vec.h"
 
@@ -99,6 +100,20 @@ static int compare_newest_first(const void *first, const void *second)
 }
 
 /* What a killed writer left behind goes in its turn, like any entry. */
+static void remove_oldest(Arena *arena, DIR *folder, int64_t room)
+{
+    VEC(Listed) files = {0};
+    struct stat status;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
+            VEC_PUSH(arena, &files, (Listed){arena_string(arena, entry->d_name), status});
+    if (files.count)
+        qsort(files.at, (size_t)files.count, sizeof *files.at, compare_newest_first);
+    for (int i = 0; i < files.count; i++)
+        if ((room -= files.at[i].status.st_size) < 0)
+            unlinkat(dirfd(folder), files.at[i].name, 0);
+}
+
 static void shrink_folder(Arena *arena, const char *path, int64_t room)
 {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -108,16 +123,10 @@ static void shrink_folder(Arena *arena, const char *path, int64_t room)
             close(descriptor);
         return;
     }
-    VEC(Listed) files = {0};
-    struct stat status;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (fstatat(descriptor, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
-            VEC_PUSH(arena, &files, (Listed){arena_string(arena, entry->d_name), status});
-    if (files.count)
-        qsort(files.at, (size_t)files.count, sizeof *files.at, compare_newest_first);
-    for (int i = 0; i < files.count; i++)
-        if ((room -= files.at[i].status.st_size) < 0)
-            unlinkat(descriptor, files.at[i].name, 0);
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, NULL)
+        remove_oldest(arena, folder, room);
+    guard_leave(&guard);
     closedir(folder);
 }
 

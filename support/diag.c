@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "support/guard.h"
+
 /* Lines that hold a constant can be megabytes long, so only this much is shown on each side of the place. */
 enum { CONTEXT_BYTES = 120 };
 
@@ -76,7 +78,8 @@ static void write_excerpt(Writer *writer, Location location)
     writer_string(writer, "\n");
 }
 
-static void render(Writer *writer, const char *severity, Location location, const char *format, va_list arguments)
+static void write_message(Writer *writer, const char *severity, Location location, const char *format,
+                          va_list arguments)
 {
     const char *cause = arena_format_list(writer->arena, format, arguments);
     if (location.source)
@@ -89,6 +92,16 @@ static void render(Writer *writer, const char *severity, Location location, cons
         write_excerpt(writer, location);
 }
 
+/* Callers often have something to clean up after a message, so this always returns. `failed` may be NULL. */
+static bool render(Writer *writer, const char *severity, Location location, const char *format, va_list arguments,
+                   Diag *failed)
+{
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, failed)
+        write_message(writer, severity, location, format, arguments);
+    return guard_leave(&guard);
+}
+
 void diag_record_error(Diag *diag, Location location, const char *format, ...)
 {
     if (diag->error)
@@ -96,9 +109,9 @@ void diag_record_error(Diag *diag, Location location, const char *format, ...)
     Writer writer = {.arena = &diag->arena};
     va_list arguments;
     va_start(arguments, format);
-    render(&writer, "error", location, format, arguments);
+    if (render(&writer, "error", location, format, arguments, diag))
+        diag->error = writer_text(&writer);
     va_end(arguments);
-    diag->error = writer_text(&writer);
 }
 
 void diag_warning(Diag *diag, Location location, const char *format, ...)
@@ -106,7 +119,7 @@ void diag_warning(Diag *diag, Location location, const char *format, ...)
     diag->remarks.arena = &diag->arena;
     va_list arguments;
     va_start(arguments, format);
-    render(&diag->remarks, "warning", location, format, arguments);
+    render(&diag->remarks, "warning", location, format, arguments, NULL);
     va_end(arguments);
 }
 
@@ -115,7 +128,7 @@ void diag_note(Diag *diag, Location location, const char *format, ...)
     diag->remarks.arena = &diag->arena;
     va_list arguments;
     va_start(arguments, format);
-    render(&diag->remarks, "note", location, format, arguments);
+    render(&diag->remarks, "note", location, format, arguments, NULL);
     va_end(arguments);
 }
 

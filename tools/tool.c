@@ -4,16 +4,25 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "api/version.h"
 #include "ir/hlo_printer.h"
 #include "runtime/cubin.h"
+#include "support/guard.h"
 #include "tools/progress.h"
 
 void tool_start(void)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+}
+
+/* Any thread may get here, and with locks held, so nothing is flushed or freed. */
+void memory_exhausted(void)
+{
+    fputs(OUT_OF_MEMORY_TEXT "\n", stderr);
+    _exit(EXIT_FAILURE);
 }
 
 void tool_report(Diag *diag)

@@ -6,9 +6,11 @@
 #include "api/version.h"
 
 struct hloc_error {
-    Arena arena; /* holds the error itself */
     const char *message;
+    char text[];
 };
+
+static const hloc_error out_of_memory = {OUT_OF_MEMORY_TEXT};
 
 const char *hloc_version(void)
 {
@@ -35,29 +37,41 @@ bool api_select(ApiCall *call, const Device *device)
     return device_select(device, &call->diag);
 }
 
+/* Less its final newline. */
+static hloc_error *copy_error(const char *message)
+{
+    hloc_error *error = calloc(1, sizeof *error + strlen(message));
+    if (!error)
+        return (hloc_error *)&out_of_memory;
+    error->message = memcpy(error->text, message, strlen(message) - 1);
+    return error;
+}
+
 hloc_error *api_end(ApiCall *call)
 {
     if (call->restore_context)
         call->restore_context(call->context);
     freelocale(uselocale(call->locale));
-    Diag *diag = &call->diag;
-    if (!diag->error) {
-        diag_release(diag);
-        return NULL;
-    }
-    hloc_error *error = ARENA_NEW(&diag->arena, hloc_error);
-    error->message = arena_substring(&diag->arena, diag->error, strlen(diag->error) - strlen("\n"));
-    error->arena = diag->arena;
+    hloc_error *error = call->diag.error ? copy_error(call->diag.error) : NULL;
+    diag_release(&call->diag);
     return error;
+}
+
+static void record_misuse(ApiCall *call, const char *format, va_list arguments)
+{
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, &call->diag)
+        diag_record_error(&call->diag, NO_LOCATION, "%s: %s", call->function,
+                          arena_format_list(&call->diag.arena, format, arguments));
+    guard_leave(&guard);
 }
 
 void api_record_misuse(ApiCall *call, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const char *cause = arena_format_list(&call->diag.arena, format, arguments);
+    record_misuse(call, format, arguments);
     va_end(arguments);
-    diag_record_error(&call->diag, NO_LOCATION, "%s: %s", call->function, cause);
 }
 
 void *api_allocate(ApiCall *call, size_t bytes)
@@ -75,6 +89,6 @@ const char *hloc_error_message(const hloc_error *error)
 
 void hloc_error_free(hloc_error *error)
 {
-    Arena own = error ? error->arena : (Arena){0};
-    arena_release(&own);
+    if (error != &out_of_memory)
+        free(error);
 }

@@ -67,15 +67,33 @@ static bool compile(const char *name, Bytes text, const CompileOptions *options,
 }
 
 /* The caller closes the cubin whatever the outcome. */
-static bool write_to_memory(const Plan *plan, InputFile *cubin, Diag *diag)
+static void write_to_memory(const Plan *plan, InputFile *cubin, Diag *diag)
 {
-    char *data = NULL;
-    OutputFile file = {.path = cubin->name, .stream = open_memstream(&data, &cubin->size)};
-    bool ok = (file.stream || diag_error(diag, NO_LOCATION, "not enough host memory for the cubin")) &&
-              cubin_write(plan, &file, diag) && output_commit(&file, diag);
+    OutputFile file = {.path = cubin->name, .stream = open_memstream((char **)&cubin->data, &cubin->size)};
+    Guard guard;
+    GUARDED(&guard, GUARD_SWEEP, diag)
+        if ((file.stream || diag_error(diag, NO_LOCATION, "not enough host memory for the cubin")) &&
+            cubin_write(plan, &file, diag))
+            output_commit(&file, diag);
+    guard_leave(&guard);
     output_discard(&file);
-    cubin->data = data;
-    return ok;
+}
+
+/* The caller closes the cubin whatever the outcome. */
+static bool make_cubin(ApiCall *call, Bytes text, const hloc_options *given, InputFile *cubin)
+{
+    CompileOptions options;
+    Plan plan = {0};
+    Guard guard;
+    GUARDED(&guard, GUARD_SWEEP, &call->diag)
+        if (read_options(call, given, &options))
+            compile(cubin->name, text, &options, &plan, &call->diag);
+    if (!guard_leave(&guard))
+        return false;
+    if (!call->diag.error)
+        write_to_memory(&plan, cubin, &call->diag);
+    arena_release(&plan.arena);
+    return !call->diag.error;
 }
 
 hloc_error *hloc_compile(const char *name, const char *text, size_t length, const hloc_options *options,
@@ -83,15 +101,9 @@ hloc_error *hloc_compile(const char *name, const char *text, size_t length, cons
 {
     ApiCall call = api_begin(__func__);
     InputFile cubin = {.name = name ? name : "<text>"};
-    CompileOptions settings;
-    Plan plan = {0};
-    bool ok = API_CLEARS(&call, model) && API_NEEDS(&call, text) &&
-              (length <= PTRDIFF_MAX || API_MISUSE(&call, "no text can have %zu bytes", length)) &&
-              read_options(&call, options, &settings) &&
-              compile(cubin.name, (Bytes){text, (int64_t)length}, &settings, &plan, &call.diag) &&
-              write_to_memory(&plan, &cubin, &call.diag);
-    arena_release(&plan.arena);
-    if (ok)
+    if (API_CLEARS(&call, model) && API_NEEDS(&call, text) &&
+        (length <= PTRDIFF_MAX || API_MISUSE(&call, "no text can have %zu bytes", length)) &&
+        make_cubin(&call, (Bytes){text, (int64_t)length}, options, &cubin))
         model_adopt(&call, cubin, model);
     else
         input_close(&cubin);

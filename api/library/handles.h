@@ -9,6 +9,7 @@
 #include "runtime/device.h"
 #include "runtime/plan.h"
 #include "support/file.h"
+#include "support/guard.h"
 
 /* Nothing but the count of references changes in a model or a device, so threads share them freely. */
 struct hloc_model {
@@ -61,7 +62,7 @@ void api_record_misuse(ApiCall *call, const char *format, ...) PRINTF_LIKE(2);
 void *api_allocate(ApiCall *call, size_t bytes);
 
 /* Makes a model of a cubin, which it closes whatever the outcome. */
-bool model_adopt(ApiCall *call, InputFile cubin, hloc_model **model);
+void model_adopt(ApiCall *call, InputFile cubin, hloc_model **model);
 /* Fills the tables. This and hloc_compile are all that differs in the runtime-only library. */
 bool api_open_platform(hloc_platform kind, Platform *platform, Diag *diag);
 

@@ -5,13 +5,21 @@
 
 _Static_assert(HLOC_ALIGNMENT % BUFFER_ALIGNMENT == 0, "kernels may not need more than hloc.h asks for");
 
+static bool open_platform(hloc_platform kind, Platform *platform, Diag *diag)
+{
+    Guard guard;
+    GUARDED(&guard, GUARD_SWEEP, diag)
+        api_open_platform(kind, platform, diag);
+    return guard_leave(&guard) && !diag->error;
+}
+
 static hloc_device *open_device(ApiCall *call, hloc_platform platform, int ordinal)
 {
     hloc_device *device = api_allocate(call, sizeof *device);
     if (!device)
         return NULL;
     *device = (hloc_device){.references = 1, .ordinal = ordinal};
-    if (api_open_platform(platform, &device->platform, &call->diag)) {
+    if (open_platform(platform, &device->platform, &call->diag)) {
         api_keep_context(call, &device->platform);
         if (device_open(&device->device, &device->platform, ordinal, &call->diag))
             return device;

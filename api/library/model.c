@@ -33,25 +33,35 @@ static bool check_one_device(ApiCall *call, const char *name, const Plan *plan)
                       plan_device_count(plan));
 }
 
-bool model_adopt(ApiCall *call, InputFile cubin, hloc_model **model)
+static void read_model(ApiCall *call, hloc_model *model)
+{
+    const InputFile *cubin = &model->cubin;
+    Plan *plan = &model->plan;
+    if (!cubin_read(cubin->name, (Bytes){cubin->data, (int64_t)cubin->size}, plan, &call->diag) ||
+        !check_one_device(call, cubin->name, plan))
+        return;
+    model->arguments = describe(&plan->arena, plan->arguments.at, plan->arguments.count);
+    model->results = describe(&plan->arena, plan->results.at, plan->results.count);
+    model->warnings = arena_string(&plan->arena, writer_text(&call->diag.remarks));
+}
+
+void model_adopt(ApiCall *call, InputFile cubin, hloc_model **model)
 {
     hloc_model *made = api_allocate(call, sizeof *made);
     if (!made) {
         input_close(&cubin);
-        return false;
+        return;
     }
     *made = (hloc_model){.references = 1, .cubin = cubin};
-    Plan *plan = &made->plan;
-    if (!cubin_read(cubin.name, (Bytes){cubin.data, (int64_t)cubin.size}, plan, &call->diag) ||
-        !check_one_device(call, cubin.name, plan)) {
+    Guard guard;
+    GUARDED(&guard, GUARD_SWEEP, &call->diag)
+        read_model(call, made);
+    if (!guard_leave(&guard))
+        made->plan = (Plan){0};
+    if (call->diag.error)
         hloc_model_free(made);
-        return false;
-    }
-    made->arguments = describe(&plan->arena, plan->arguments.at, plan->arguments.count);
-    made->results = describe(&plan->arena, plan->results.at, plan->results.count);
-    made->warnings = arena_string(&plan->arena, writer_text(&call->diag.remarks));
-    *model = made;
-    return true;
+    else
+        *model = made;
 }
 
 const char *hloc_model_warnings(const hloc_model *model)
@@ -86,8 +96,11 @@ hloc_error *hloc_model_from_bytes(const void *data, size_t size, hloc_model **mo
 hloc_error *hloc_model_save(const hloc_model *model, const char *path)
 {
     ApiCall call = api_begin(__func__);
-    if (API_NEEDS(&call, model) && API_NEEDS(&call, path))
-        file_write(literal_path(path), model->cubin.data, model->cubin.size, &call.diag);
+    Guard guard;
+    GUARDED(&guard, GUARD_SWEEP, &call.diag)
+        if (API_NEEDS(&call, model) && API_NEEDS(&call, path))
+            file_write(literal_path(path), model->cubin.data, model->cubin.size, &call.diag);
+    guard_leave(&guard);
     return api_end(&call);
 }
 

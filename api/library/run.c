@@ -25,6 +25,18 @@ struct hloc_executable {
     bool are_disjoint;      /* those addresses have passed check_overlap */
 };
 
+static bool load_plan(hloc_executable *executable, Diag *diag)
+{
+    Guard guard;
+    GUARDED(&guard, GUARD_SWEEP, diag)
+        executable->loaded = executable_create(&executable->model->plan, &executable->device);
+    if (!guard_leave(&guard))
+        return false;
+    GUARDED(&guard, GUARD_CATCH, diag)
+        executable_prepare(executable->loaded, diag);
+    return guard_leave(&guard) && !diag->error;
+}
+
 static bool load(ApiCall *call, hloc_executable *executable)
 {
     const Plan *plan = &executable->model->plan;
@@ -33,7 +45,7 @@ static bool load(ApiCall *call, hloc_executable *executable)
     api_keep_context(call, &owner->platform);
     return (executable->addresses = api_allocate(call, count * sizeof(CUdeviceptr))) &&
            device_open(&executable->device, &owner->platform, owner->ordinal, &call->diag) &&
-           (executable->loaded = executable_load(plan, &executable->device, &call->diag)) &&
+           load_plan(executable, &call->diag) &&
            DRIVER_CALL(&executable->device, &call->diag, event_create, &executable->handover, CU_EVENT_DISABLE_TIMING);
 }
 
@@ -162,6 +174,16 @@ static bool hand_over(hloc_executable *executable, CUstream from, CUstream to, D
            DRIVER_CALL(&executable->device, diag, stream_wait_event, to, executable->handover, 0);
 }
 
+/* A run does things that a capture forbids. A driver that is too old to be asked finds that out for itself. */
+static bool check_not_capturing(ApiCall *call, const Device *device, CUstream stream)
+{
+    const GraphCalls *calls = &device->platform->graph;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (calls->capture_info)
+        calls->capture_info(stream, &status, NULL, NULL, NULL, NULL);
+    return status == CU_STREAM_CAPTURE_STATUS_NONE || API_MISUSE(call, "the stream is capturing a graph");
+}
+
 /* With no stream it waits. Either way, the part of a failed run that was launched is not left behind. */
 static hloc_error *run(ApiCall call, hloc_executable *executable, hloc_buffer *const *arguments, int argument_count,
                        hloc_buffer *const *results, int result_count, const CUstream *stream)
@@ -169,13 +191,21 @@ static hloc_error *run(ApiCall call, hloc_executable *executable, hloc_buffer *c
     if (!API_NEEDS(&call, executable))
         return api_end(&call);
     const Device *device = &executable->device;
+    volatile bool has_started = false;
+    Guard guard;
     pthread_mutex_lock(&executable->lock);
-    if (take_buffers(&call, executable, arguments, argument_count, results, result_count) &&
-        api_select(&call, device) && (!stream || hand_over(executable, *stream, device->stream, &call.diag))) {
-        executable_run(executable->loaded, executable->addresses, executable->addresses + argument_count, &call.diag);
-        if (!stream || !hand_over(executable, device->stream, *stream, &call.diag))
-            device_synchronize(device, &call.diag);
+    GUARDED(&guard, GUARD_CATCH, &call.diag) {
+        has_started = take_buffers(&call, executable, arguments, argument_count, results, result_count) &&
+                      api_select(&call, device) &&
+                      (!stream || (check_not_capturing(&call, device, *stream) &&
+                                   hand_over(executable, *stream, device->stream, &call.diag)));
+        if (has_started)
+            executable_run(executable->loaded, executable->addresses, executable->addresses + argument_count,
+                           &call.diag);
     }
+    guard_leave(&guard);
+    if (has_started && (!stream || !hand_over(executable, device->stream, *stream, &call.diag)))
+        device_synchronize(device, &call.diag);
     pthread_mutex_unlock(&executable->lock);
     return api_end(&call);
 }

@@ -5,6 +5,7 @@
 
 #include "simulator/driver/state.h"
 #include "simulator/simulator.h"
+#include "support/guard.h"
 #include "support/integer.h"
 
 /* New enough for every toolkit that we support. */
@@ -59,7 +60,7 @@ void *allocate_zeroed(size_t bytes)
 {
     void *memory = calloc(1, bytes ? bytes : 1);
     if (!memory)
-        abort();
+        memory_exhausted();
     return memory;
 }
 
@@ -74,7 +75,7 @@ void *object_create(ObjectKind kind, size_t bytes, void (*release)(Object *objec
     *object = (Object){kind, current, .release = release};
     LIST_INSERT_HEAD(&current->objects, object, link);
     if (!tsearch(object, &driver->handles, compare_addresses))
-        abort();
+        memory_exhausted();
     return object;
 }
 

@@ -14,8 +14,9 @@ typedef struct {
     PtxModule *ptx;
 } Code;
 
-typedef struct {
+typedef struct Function {
     Object object;
+    struct Function *next; /* in its module */
     const Kernel *kernel;
     Code *code;
     uint32_t dynamic_shared_limit;
@@ -24,9 +25,7 @@ typedef struct {
 typedef struct {
     Object object;
     Code *code;
-    Arena arena;
-    Map functions_by_name;
-    VEC(Function *) functions;
+    Function *functions;
 } Module;
 
 typedef struct {
@@ -57,7 +56,6 @@ static void release_module(Object *object)
     ptx_unload(module->code->ptx);
     module->code->ptx = NULL;
     operation_release(&module->code->counted);
-    arena_release(&module->arena);
 }
 
 CUresult simulated_module_load(CUmodule *handle, const void *image)
@@ -74,7 +72,6 @@ CUresult simulated_module_load(CUmodule *handle, const void *image)
     Module *module = object_create(OBJECT_MODULE, sizeof(Module), release_module);
     module->code = operation_create(sizeof(Code), "", 0, NULL);
     module->code->ptx = ptx;
-    module->functions_by_name.arena = &module->arena;
     *handle = (CUmodule)module;
     return CUDA_SUCCESS;
 }
@@ -85,8 +82,10 @@ CUresult simulated_module_unload(CUmodule handle)
     Module *module = (Module *)handle;
     TRY(object_check(module, OBJECT_MODULE));
     context_finish(module->object.context);
-    while (module->functions.count)
-        object_destroy(&VEC_POP(&module->functions)->object);
+    for (Function *function = module->functions, *next; function; function = next) {
+        next = function->next;
+        object_destroy(&function->object);
+    }
     object_destroy(&module->object);
     return CUDA_SUCCESS;
 }
@@ -104,19 +103,22 @@ CUresult simulated_module_function(CUfunction *handle, CUmodule module_handle, c
     ENTER(NEED_HEALTHY);
     Module *module = (Module *)module_handle;
     TRY(check_current(module, OBJECT_MODULE));
-    void **slot = map_string_slot(&module->functions_by_name, name);
-    if (!*slot) {
-        Fault fault;
-        const Kernel *kernel = ptx_kernel(module->code->ptx, name, &fault);
-        if (!kernel)
-            return call_report(&fault);
-        Function *function = *slot = object_create(OBJECT_FUNCTION, sizeof(Function), NULL);
+    Fault fault;
+    const Kernel *kernel = ptx_kernel(module->code->ptx, name, &fault);
+    if (!kernel)
+        return call_report(&fault);
+    Function *function = module->functions;
+    while (function && function->kernel != kernel)
+        function = function->next;
+    if (!function) {
+        function = object_create(OBJECT_FUNCTION, sizeof(Function), NULL);
+        function->next = module->functions;
         function->kernel = kernel;
         function->code = module->code;
         function->dynamic_shared_limit = DEFAULT_SHARED_BYTES - kernel->static_shared_bytes;
-        VEC_PUSH(&module->arena, &module->functions, function);
+        module->functions = function;
     }
-    *handle = *slot;
+    *handle = (CUfunction)function;
     return CUDA_SUCCESS;
 }
 

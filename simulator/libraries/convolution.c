@@ -84,9 +84,17 @@ bool convolution_run(Operation *operation, Outcome *outcome)
         if ((t < TENSOR_COUNT || run->arrays[t].range.bytes) &&
             !(data[t] = array_open(run->device, operation, &run->arrays[t], &outcome->fault)))
             return true;
+    size_t total = 0;
+    for (int t = 0; t < TENSOR_COUNT; t++)
+        total += (size_t)tensor_size(&run->tensors[t]);
+    double *room = calloc(total, sizeof(double));
+    if (!room) {
+        (void)FAULT(&outcome->fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        return true;
+    }
     for (int t = 0; t < TENSOR_COUNT; t++) {
         int64_t size = tensor_size(&run->tensors[t]);
-        numbers[t] = allocate_zeroed((size_t)size * sizeof(double));
+        numbers[t] = t ? numbers[t - 1] + tensor_size(&run->tensors[t - 1]) : room;
         for (int64_t i = 0; t != run->result && i < size; i++) {
             double value = element_load_double(type, data[t], offset_of(&run->tensors[t], i));
             numbers[t][i] = type == TYPE_F32 && run->window.allows_tf32 ? tf32_round((float)value) : value;
@@ -101,7 +109,6 @@ bool convolution_run(Operation *operation, Outcome *outcome)
     array_close(&run->arrays[run->result], true);
     if (run->arrays[TENSOR_COUNT].range.bytes)
         array_close(&run->arrays[TENSOR_COUNT], false);
-    for (int t = 0; t < TENSOR_COUNT; t++)
-        free(numbers[t]);
+    free(room);
     return true;
 }

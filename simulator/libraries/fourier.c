@@ -40,12 +40,13 @@ static void transform(Number **data, Number **spare, int64_t length, int64_t str
     }
 }
 
-static void transform_all(const FourierRun *run, Number *numbers, Number *spare, int64_t size)
+/* After the numbers there is room for twice as many. */
+static void transform_all(const FourierRun *run, Number *numbers, int64_t size)
 {
+    Number *spare = numbers + size, *roots = spare + size;
     int64_t stride = 1;
     for (int d = FOURIER_RANK - 1; d >= 0; stride *= run->fourier.lengths[d--]) {
         int64_t length = run->fourier.lengths[d];
-        Number *roots = allocate_zeroed((size_t)length * sizeof(Number));
         for (int64_t k = 0; k < length; k++)
             roots[k] = cexp(CMPLX(0, run->sign * 2 * M_PI * (double)k / (double)length));
         for (int64_t start = 0; length > 1 && start < size; start += length * stride) {
@@ -54,7 +55,6 @@ static void transform_all(const FourierRun *run, Number *numbers, Number *spare,
             for (int64_t i = 0; i < length * stride; i++)
                 numbers[start + i] = data[i];
         }
-        free(roots);
     }
 }
 
@@ -111,11 +111,15 @@ bool fourier_run(Operation *operation, Outcome *outcome)
         if (!(data[i] = array_open(run->device, operation, &run->arrays[i], &outcome->fault)))
             return true;
     int64_t size = fourier->batch * fourier->lengths[0] * fourier->lengths[1] * fourier->lengths[2];
-    Number *numbers = allocate_zeroed(2 * (size_t)size * sizeof(Number));
+    Number *numbers = calloc(3 * (size_t)size, sizeof(Number));
+    if (!numbers) {
+        (void)FAULT(&outcome->fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        return true;
+    }
     exchange(fourier, FOURIER_INPUT, data[FOURIER_INPUT], numbers, size);
     if (type_is(fourier->types[FOURIER_OUTPUT], CLASS_COMPLEX) ||
         complete_spectra(fourier, numbers, size, &outcome->fault)) {
-        transform_all(run, numbers, numbers + size, size);
+        transform_all(run, numbers, size);
         exchange(fourier, FOURIER_OUTPUT, data[FOURIER_OUTPUT], numbers, size);
         for (int i = 0; i < FOURIER_ARRAY_COUNT; i++)
             if (run->arrays[i].range.written)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "simulator/ptx/reader.h"
+#include "support/guard.h"
 
 static Symbol *define(PtxModule *module, Token name, Symbol symbol)
 {
@@ -114,10 +115,18 @@ static bool read_module(PtxModule *module, const char *text, int device, int arc
 PtxModule *ptx_load(const char *text, int device, int architecture, Fault *fault)
 {
     Arena arena = {0};
-    PtxModule *module = ARENA_NEW(&arena, PtxModule);
+    PtxModule *module = arena_try_allocate(&arena, sizeof *module);
+    if (!module) {
+        (void)FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        return NULL;
+    }
     module->arena = arena;
     module->symbols.arena = module->spellings.arena = &module->arena;
-    if (read_module(module, text, device, architecture, fault))
+    volatile bool ok = false;
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, NULL)
+        ok = read_module(module, text, device, architecture, fault);
+    if ((guard_leave(&guard) || FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY)) && ok)
         return module;
     ptx_unload(module);
     return NULL;
@@ -146,8 +155,12 @@ const Kernel *ptx_kernel(PtxModule *module, const char *name, Fault *fault)
         return NULL;
     }
     Arena scratch = {0};
-    if (!entry->kernel)
-        try_decode(module, entry, &scratch, fault);
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, NULL)
+        if (!entry->kernel)
+            try_decode(module, entry, &scratch, fault);
+    if (!guard_leave(&guard))
+        (void)FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
     arena_release(&scratch);
     return entry->kernel;
 }

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "simulator/ptx/machine.h"
+#include "support/guard.h"
 #include "support/integer.h"
 #include "support/parallel.h"
 
@@ -276,7 +277,7 @@ static bool run_block(Block *block)
 }
 
 /* Without a barrier each warp ends before the next starts, so all use the same registers. */
-static bool block_prepare(Block *block, const Grid *grid)
+static void block_prepare(Block *block, const Grid *grid)
 {
     const Launch *launch = grid->launch;
     const Kernel *kernel = launch->kernel;
@@ -287,9 +288,7 @@ static bool block_prepare(Block *block, const Grid *grid)
     size_t register_bytes = sizeof(uint32_t) * kernel->register_words;
     size_t warp_bytes = register_bytes + (size_t)round_up(kernel->local_bytes, 16) * LANES;
     size_t stride = kernel->has_barrier ? warp_bytes : 0;
-    uint8_t *storage = arena_try_allocate(&block->arena, stride * (size_t)(block->warp_count - 1) + warp_bytes + 64);
-    if (!storage)
-        return FAULT(&block->fault, CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory to run '%s'", kernel->name);
+    uint8_t *storage = arena_allocate(&block->arena, stride * (size_t)(block->warp_count - 1) + warp_bytes + 64);
     storage += -(uintptr_t)storage % 64;
     for (int i = 0; i < block->warp_count; i++, storage += stride)
         block->warps[i] = (Warp){{(uint32_t *)kernel->constants, (uint32_t *)storage},
@@ -302,7 +301,6 @@ static bool block_prepare(Block *block, const Grid *grid)
     block->shared = arena_allocate(&block->arena, block->shared_bytes + 1);
     block->cells = ARENA_ARRAY(&block->arena, Cell, (block->shared_bytes >> block->cell_shift) + 1);
     shared_reset(block);
-    return true;
 }
 
 static void report(Grid *grid, const Block *block, uint64_t number)
@@ -326,27 +324,41 @@ static uint64_t threads_wanted(const Grid *grid, const Block *block)
 }
 
 /* Runs blocks until none is left or, when `alone`, until more threads are worth starting. Returns how many. */
-static uint64_t run_blocks(Grid *grid, bool alone)
+static uint64_t take_blocks(Grid *grid, Block *block, bool alone)
 {
     const uint32_t *size = grid->launch->grid;
-    Block block;
-    memset(&block, 0, offsetof(Block, escape));
     uint64_t number = 0, end = 0, threads = 0, batch = alone ? 1 : 1 + grid->block_count / 4096;
-    for (bool going = block_prepare(&block, grid); going; number += going) {
+    block_prepare(block, grid);
+    for (bool going = true; going; number += going) {
         if (number == end) {
-            if (alone && (threads = threads_wanted(grid, &block)) > 1)
+            if (alone && (threads = threads_wanted(grid, block)) > 1)
                 break;
             number = atomic_fetch_add(&grid->next_block, batch);
             end = number + batch;
         }
         if (number >= grid->failed_block)
             break;
-        block.index[0] = (uint32_t)(number % size[0]);
-        block.index[1] = (uint32_t)(number / size[0] % size[1]);
-        block.index[2] = (uint32_t)(number / size[0] / size[1]);
-        going = run_block(&block);
+        block->index[0] = (uint32_t)(number % size[0]);
+        block->index[1] = (uint32_t)(number / size[0] % size[1]);
+        block->index[2] = (uint32_t)(number / size[0] / size[1]);
+        going = run_block(block);
     }
-    report(grid, &block, number);
+    report(grid, block, number);
+    return threads;
+}
+
+static uint64_t run_blocks(Grid *grid, bool alone)
+{
+    Block block;
+    memset(&block, 0, offsetof(Block, escape));
+    volatile uint64_t threads = 0;
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, NULL)
+        threads = take_blocks(grid, &block, alone);
+    if (!guard_leave(&guard)) {
+        (void)FAULT(&block.fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        report(grid, &block, 0);
+    }
     arena_release(&block.arena);
     return threads;
 }
@@ -362,7 +374,12 @@ bool ptx_run(const Launch *launch, Counters *counters, Fault *fault)
     uint64_t count = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     Grid grid = {launch, .block_count = count, .failed_block = count, PTHREAD_MUTEX_INITIALIZER, counters, fault};
     Arena arena = {0};
-    bool prepared = global_prepare(launch, &arena, grid.regions, fault);
+    volatile bool prepared = false;
+    Guard guard;
+    GUARDED(&guard, GUARD_CATCH, NULL)
+        prepared = global_prepare(launch, &arena, grid.regions, fault);
+    if (!guard_leave(&guard))
+        (void)FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
     uint64_t threads = prepared ? run_blocks(&grid, true) : 0;
     if (threads > 1)
         parallel_run(threads, run_share, &grid);

@@ -31,13 +31,19 @@ static bool verify_after(void *user, const char *pass, const Module *module, Dia
     return module;
 }
 
+/* The words may also be in the line that an error quotes. */
+static bool is_internal(const char *error)
+{
+    return strstr(error, "error: ") == strstr(error, "error: internal error");
+}
+
 static void compile(Module *module, Diag *diag)
 {
     CompileOptions options = {.architecture = BASE_ARCHITECTURE, .after_pass = verify_after, .user = module};
     Plan plan = {0};
     const char *source;
     if (!run_pipeline(module, &options, diag) || !generate_plan(module, &options, &plan, &source, diag))
-        require(diag->error && !strstr(diag->error, "error: internal error"), "compiling failed", diag);
+        require(diag->error && !is_internal(diag->error), "compiling failed", diag);
     arena_release(&plan.arena);
 }
 

@@ -24,6 +24,8 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "lit")
 config.available_features.add("gpu" if on_gpu else "sim")
+if build.name == "sanitize":
+    config.available_features.add("sanitizers")
 
 config.substitutions += [
     ("%run", f"{params.get('wrapper', '')} hlorun --platform={'cuda' if on_gpu else 'sim'}"),

@@ -351,6 +351,11 @@ static void runs_on_the_callers_memory_and_stream(void **state)
         CUDA(stream_synchronize, streams[i]);
         assert_true(host[0] == expected_sum);
     }
+    CUgraph graph;
+    CUDA(capture_begin, streams[1], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    FAILS(hloc_enqueue(executable, buffers, 2, LIST(NULL, buffers[2]), 2, streams[1]), "the stream is capturing");
+    CUDA(capture_end, streams[1], &graph);
+    CUDA(graph_destroy, graph);
     CUDA(stream_destroy, streams[1]);
     FAILS(hloc_enqueue(executable, buffers, 2, LIST(NULL, buffers[2]), 2, &memory), "not that of a live stream");
     hloc_executable_free(executable);
