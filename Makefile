@@ -87,6 +87,7 @@ $(BUILD)/libtest.a: $(TEST_SUPPORT)
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
+$(BUILD)/tests/failing_calls_test: private LDFLAGS += -Wl,--wrap=library_open
 $(BUILD)/tests/out_of_memory_test: private LDFLAGS += -Wl,--wrap=guarded_allocate
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libtest.a $(BUILD)/libhloc.a
 	@mkdir -p $(@D)

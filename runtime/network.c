@@ -105,7 +105,20 @@ bool network_create_id(const Platform *platform, NetworkId *id, Diag *diag)
     return true;
 }
 
-/* Keeps the first reason, aborts every communicator, and returns false. */
+static void abort_communicators(Network *network)
+{
+    for (int i = network->communicators.count - 1; i >= 0; i--) {
+        volatile ncclComm_t *place = &network->communicators.at[i]->handle;
+        ncclComm_t handle = *place;
+        if (handle) {
+            *place = NULL;
+            network->nccl.abort(handle);
+        }
+    }
+}
+
+/* Keeps the first reason, aborts every communicator, and returns false. A split may give its handle at any time until
+ * its parent has been aborted, hence the second round. */
 PRINTF_LIKE(2) static bool fail(Network *network, const char *format, ...)
 {
     va_list arguments;
@@ -114,11 +127,8 @@ PRINTF_LIKE(2) static bool fail(Network *network, const char *format, ...)
         vsnprintf(network->failure, sizeof network->failure, format, arguments);
     va_end(arguments);
     network->has_failed = true;
-    for (int i = network->communicators.count - 1; i >= 0; i--) {
-        if (network->communicators.at[i]->handle)
-            network->nccl.abort(network->communicators.at[i]->handle);
-        network->communicators.at[i]->handle = NULL;
-    }
+    abort_communicators(network);
+    abort_communicators(network);
     return false;
 }
 

@@ -71,7 +71,6 @@ static void run(Model *model, const DnnCalls *dnn, const char *note)
 {
     Platform platform = spy_platform();
     platform.dnn = dnn;
-    platform.fft = simulator_fft();
     const Array *result = model->plan.results.at;
     Session session = {0};
     Diag diag = {0};

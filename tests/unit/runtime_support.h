@@ -1,4 +1,4 @@
-/* Plans made by hand, and a platform that watches the simulator's calls and can make any of them fail. */
+/* Plans made by hand, and checks of a Diag. */
 #ifndef HLOC_TESTS_UNIT_RUNTIME_SUPPORT_H
 #define HLOC_TESTS_UNIT_RUNTIME_SUPPORT_H
 
@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "api/session.h"
+#include "tests/unit/spy.h"
 
 /* Fails unless the Diag holds an error with that text, and leaves it ready. */
 void expect_error(Diag *diag, const char *text);
@@ -40,24 +41,5 @@ Step make_step(Plan *plan, StepKind kind, const Buffer *buffers, int count);
 Step add_step(Plan *plan, Buffer total, Buffer amount);
 /* Appends a body of `count` copies of a step. */
 void add_body(Plan *plan, Step *parent, Step step, int count);
-
-typedef struct {
-    int calls;            /* so far, to the driver and cuBLASLt */
-    int fail_at;          /* the number of the call that fails, from 1 */
-    const char *fail_all; /* a symbol whose every call fails */
-    int status;           /* what failing calls return; a general error if 0 */
-    const char *failed;   /* the symbol of the last call that was failed */
-} Spy;
-
-extern Spy spy;
-
-/* Resets the spy and its counts, and returns the simulator seen through it. */
-Platform spy_platform(void);
-/* The calls for conditional nodes, which that platform lacks until it is given them. */
-GraphCalls spy_graph_calls(void);
-/* Successful calls of a symbol. */
-int spy_count(const char *symbol);
-/* Fails unless everything that was created has been destroyed. */
-void spy_expect_no_leak(void);
 
 #endif
