@@ -79,32 +79,30 @@ struct Use {
     Use *next, *previous;
 };
 
+/* What a walk over a computation reads comes first, so that it takes one line of the cache. */
 struct Instr {
     Op op;
-    int id;           /* unique in the computation and below its id_limit: an index for side tables */
-    const char *name; /* need not be unique; the printers make it so */
+    int id; /* unique in the computation and below its id_limit: an index for side tables */
+    Instr *previous, *next;
+    int operand_count, use_count, called_count;
     const Shape *shape;
     const Attributes *attributes;
-    /* A constant's elements in row-major order, whatever its layout. NULL if the text left them out. */
-    const void *literal;
 
-    int operand_count;
     Instr **operands; /* change them through instr_set_operand */
     Use *operand_uses;
     Use *first_use;
-    int use_count;
 
     /* while: condition, body. conditional: the branches, or true then false. select-and-scatter: select, scatter.
      * Several instructions may call one computation. */
-    int called_count;
     Computation **called;
+    Computation *parent; /* NULL once removed */
 
+    const char *name; /* need not be unique; the printers make it so */
+    /* A constant's elements in row-major order, whatever its layout. NULL if the text left them out. */
+    const void *literal;
     Location location;
     const Annotation *annotations;
     const Place *places; /* one for each output of instr_results */
-
-    Computation *parent; /* NULL once removed */
-    Instr *previous, *next;
 };
 
 struct Computation {

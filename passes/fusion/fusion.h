@@ -30,6 +30,11 @@ typedef struct {
     bool aligned;
 } Read;
 
+/* Why a group cannot join an earlier one: it depends on a third, which depends on that one. */
+typedef struct {
+    Group *from, *through;
+} Detour;
+
 /* A future kernel, or one instruction that stays as it is. */
 struct Group {
     Group *merged_into;
@@ -43,6 +48,7 @@ struct Group {
     int column_words;  /* of the reductions over its rows that a row kernel carries */
     int awaited;       /* names the latest collective that it depends on, or is 0 */
     VEC(Group) parts;  /* the kernels that it was put together from, if they run side by side */
+    VEC(Detour) detours;
     int order, mark;
 };
 

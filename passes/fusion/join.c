@@ -4,26 +4,44 @@
 /* Bounds each search, which keeps the pass linear. */
 enum { FARTHEST_JOIN = 2048 };
 
+static Group *present_group(Group **group)
+{
+    while ((*group)->merged_into)
+        *group = (*group)->merged_into;
+    return *group;
+}
+
 Group *group_of(const Fuser *fuser, const Instr *instr)
 {
-    Node *node = node_of(fuser, instr);
-    while (node->group->merged_into)
-        node->group = node->group->merged_into;
-    return node->group;
+    return present_group(&node_of(fuser, instr)->group);
+}
+
+/* Joins keep every dependence, so a path through a third group stays until that group joins one of the two. */
+static bool has_known_detour(const Group *earlier, const Group *later)
+{
+    for (int i = 0; i < later->detours.count; i++) {
+        Detour *detour = &later->detours.at[i];
+        const Group *through = present_group(&detour->through);
+        if (present_group(&detour->from) == earlier && through != earlier && through != later)
+            return true;
+    }
+    return false;
 }
 
 /* Marks the groups between the two that `later` depends on. Fails if one of them depends on `earlier`. */
-static bool mark_dependences(Fuser *fuser, const Group *earlier, Group *later)
+static bool mark_dependences(Fuser *fuser, Group *earlier, Group *later)
 {
     fuser->mark++;
     fuser->pending.count = 0;
     VEC_PUSH(fuser->arena, &fuser->pending, later);
     while (fuser->pending.count) {
-        const Group *group = VEC_POP(&fuser->pending);
+        Group *group = VEC_POP(&fuser->pending);
         for (int i = 0; i < group->reads.count; i++) {
             Group *source = group_of(fuser, group->reads.at[i].value);
-            if (source == earlier && group != later)
+            if (source == earlier && group != later) {
+                VEC_PUSH(fuser->arena, &later->detours, (Detour){earlier, group});
                 return false;
+            }
             if (source->order > earlier->order && source->mark != fuser->mark) {
                 source->mark = fuser->mark;
                 VEC_PUSH(fuser->arena, &fuser->pending, source);
@@ -72,7 +90,7 @@ bool join_groups(Fuser *fuser, Group *host, Group *guest)
 {
     Group *earlier = host->order < guest->order ? host : guest, *later = earlier == host ? guest : host;
     if (host->awaited != guest->awaited || later->order - earlier->order > FARTHEST_JOIN ||
-        !mark_dependences(fuser, earlier, later))
+        has_known_detour(earlier, later) || !mark_dependences(fuser, earlier, later))
         return false;
     reorder(fuser, earlier->order, later->order, host);
     absorb(fuser, host, guest);
