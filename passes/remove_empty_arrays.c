@@ -61,6 +61,30 @@ static Instr *replace_by_init_values(Builder *b, Instr *instr)
     return build_outputs(b, outputs, count);
 }
 
+/* Every window holds only padding, which is combined like any other element. So one window is reduced for all. */
+static Instr *reduce_one_window(Builder *b, Instr *instr)
+{
+    if (!has_empty_operand(instr))
+        return NULL;
+    int count = shape_output_count(instr->shape);
+    Dims sizes = instr->attributes->window.sizes, ones = dims_filled(sizes.count, 1),
+         zeros = dims_filled(sizes.count, 0);
+    Attributes attributes = {.window = {sizes, ones, zeros, sizes, ones, ones, zeros}};
+    for (int i = 0; i < sizes.count; i++)
+        attributes.window.padding_high.at[i]--;
+    Instr **operands = allocate_instrs(b, 2 * count), **outputs = allocate_instrs(b, count);
+    for (int i = 0; i < count; i++) {
+        operands[count + i] = instr->operands[count + i];
+        operands[i] = build_reshape(b, operands[count + i], ones);
+    }
+    Instr *one = build(b, OP_REDUCE_WINDOW, shape_of_outputs(builder_module(b), operands, count), operands, 2 * count,
+                       &attributes);
+    instr_set_called(one, instr->called, 1);
+    for (int i = 0; i < count; i++)
+        outputs[i] = build_fill(b, build_reshape(b, build_output(b, one, i), NO_DIMS), shape_output(instr->shape, i));
+    return build_outputs(b, outputs, count);
+}
+
 /* A scatter or dynamic-update-slice with no updates. */
 static Instr *skip_update(Builder *b, Instr *instr)
 {
@@ -146,7 +170,7 @@ static const Rule empty_rules[] = {
     {OP_CONCATENATE, drop_concatenated},
     {OP_PAD, replace_by_init_values},
     {OP_REDUCE, replace_by_init_values},
-    {OP_REDUCE_WINDOW, replace_by_init_values},
+    {OP_REDUCE_WINDOW, reduce_one_window},
     {OP_SELECT_AND_SCATTER, replace_by_init_values},
     {OP_DOT, replace_by_zeros},
     {OP_CONVOLUTION, replace_by_zeros},

@@ -136,7 +136,7 @@ def empty(c, x):
         nothing = c.apply("maximum", reverse(c, nothing), c.like(x.type, nothing.dims))
     if not c.depth and c.chance(0.3):
         c.results.append(transpose(c, nothing))
-    match c.rng.randrange(5):
+    match c.rng.randrange(6):
         case 0:
             return pad(c, nothing)
         case 1:
@@ -150,4 +150,9 @@ def empty(c, x):
             numbers = {"batch": others, "contracting": [axis]}
             numbers = {f"{side}_{key}_dims": dims for key, dims in numbers.items() for side in ("lhs", "rhs")}
             return c.add(x.type, [x.dims[d] for d in others], "dot", [nothing, nothing], **numbers)
+        case 4:
+            inits, reducer = c.reduction([x])
+            window = {"size": resized([1] * x.rank, axis, 2), "pad": resized(["0_0"] * x.rank, axis, "1_2")}
+            dims = resized(x.dims, axis, 2)
+            return c.add(x.type, dims, "reduce-window", [nothing, *inits], window=window, to_apply=reducer)
     return join(c, c.shuffled([x, nothing]), axis)

@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "ir/hlo_printer.h"
 #include "tools/progress.h"
@@ -11,8 +10,8 @@
 #include "tools/reduce/trial.h"
 #include "tools/tool.h"
 
-/* An edit can make a loop endless, so a trial gets only so much longer than the first one took. */
-enum { PATIENCE_FACTOR = 4, PATIENCE_SECONDS = 10 };
+/* Edits often make a loop endless, so a trial gets only so much longer than the first one took. */
+static const double patience_factor = 4, patience_seconds = 10, running_patience_seconds = 0.25;
 
 typedef struct {
     Verdict verdict;
@@ -21,7 +20,7 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
-    Trials trials;
+    Trials trials, hasty_trials; /* the second, for candidates, limits the run alone too */
     Diag *diag;
     Verdict wanted; /* of a trial that goes through `last_stage`, or of the user's command */
     int last_stage, instructions, trial_count;
@@ -62,7 +61,7 @@ static bool still_fails(void *user, Module *module, const char *text)
     bool fails =
         !job->diag->error &&
         (job->trials.flags->command ? try_command(&job->trials, text, &verdict, job->diag)
-                                    : try_compiling(&job->trials, text, job->last_stage, &verdict, job->diag)) &&
+                                    : try_compiling(&job->hasty_trials, text, job->last_stage, &verdict, job->diag)) &&
         verdicts_agree(&verdict, &job->wanted);
     if (fails)
         job->instructions = count_instructions(module);
@@ -71,13 +70,14 @@ static bool still_fails(void *user, Module *module, const char *text)
 
 static bool find_first_failure(Job *job, const char *text, const char *name)
 {
-    time_t start = time(NULL);
     Fault fault = {0};
     progress_show("running the command");
     if (job->trials.flags->command ? !try_command(&job->trials, text, &fault.verdict, job->diag)
                                    : !find_fault(job, text, &fault))
         return false;
-    job->trials.seconds = PATIENCE_SECONDS + PATIENCE_FACTOR * (unsigned)(time(NULL) - start);
+    job->trials.seconds = patience_seconds + patience_factor * fault.verdict.seconds;
+    job->hasty_trials = job->trials;
+    job->hasty_trials.running_seconds = running_patience_seconds + patience_factor * fault.verdict.running_seconds;
     job->wanted = fault.verdict;
     job->last_stage = fault.stage;
     return fault.verdict.kind != VERDICT_PASSES ||
@@ -124,25 +124,48 @@ static const char *describe(const Job *job, const Fault *fault)
     }
 }
 
-/* Names each parameter's arrays, so that they can be found again when others have gone. */
-static bool take_inputs(const Job *job, Module *module, Inputs *inputs)
+/* Those from --input, or else the random ones that hlorun would take. */
+static const void **first_arguments(const Job *job, const Inputs *inputs, Arrays parameters, Diag *diag)
 {
-    const Flags *flags = job->trials.flags;
-    for (int i = 0; i < flags->inputs.count; i++)
-        if (!inputs_add(inputs, flags->inputs.at[i], job->diag))
-            return false;
+    if (job->trials.flags->inputs.count)
+        return inputs_bind(inputs, parameters, job->arena, diag);
+    void **data = values_allocate(parameters, job->arena, diag);
+    if (data)
+        values_randomize(parameters, data, 0);
+    return (const void **)data;
+}
+
+/* Names each parameter's arrays, so that they can be found again when others have gone. */
+static bool name_arguments(const Job *job, Module *module, const Inputs *inputs, Diag *diag)
+{
     Signature signature;
-    if (!flags->inputs.count)
-        return true;
-    if (!prepare_reference(&job->trials, module, &signature, job->diag))
+    if (!prepare_reference(&job->trials, module, &signature, diag))
         return false;
-    const void **data = inputs_bind(inputs, signature.arguments, job->arena, job->diag);
+    const void **data = first_arguments(job, inputs, signature.arguments, diag);
     Tensor *tensors = ARENA_ARRAY(job->arena, Tensor, signature.arguments.count);
     for (int i = signature.arguments.count - 1; data && i >= 0; i--) {
         tensors[i] = (Tensor){signature.arguments.at[i], .data = data[i]};
         *map_string_slot(job->trials.given, tensors[i].array.name) = &tensors[i];
     }
     return data;
+}
+
+static bool take_inputs(const Job *job, Module *module, Inputs *inputs)
+{
+    const Flags *flags = job->trials.flags;
+    for (int i = 0; i < flags->inputs.count; i++)
+        if (!inputs_add(inputs, flags->inputs.at[i], job->diag))
+            return false;
+    return !flags->inputs.count || name_arguments(job, module, inputs, job->diag);
+}
+
+/* The passes that give the signature may be what fails, so this waits until a trial has been through them. */
+static void keep_random_arguments(const Job *job, Module *module)
+{
+    Diag ignored = {0};
+    if (!job->trials.flags->inputs.count && job->wanted.stage >= stage_after_passes(STAGE_RUN))
+        name_arguments(job, module, NULL, &ignored);
+    diag_release(&ignored);
 }
 
 bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag)
@@ -153,13 +176,15 @@ bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag)
     Fault fault;
     Diag repeated = {0};
     int original_count = count_instructions(module);
-    Job job = {arena, {flags, .given = &(Map){.arena = arena}}, diag, .instructions = original_count};
+    Job job = {arena, {flags, .given = &(Map){.arena = arena}}, .diag = diag, .instructions = original_count};
     print_hlo(module, &text);
     /* As printed, since that makes the parameters' names unique. */
     Module *printed = load_module("module", text.data, text.length, &repeated);
     bool ok = (printed || diag_error(diag, NO_LOCATION, "internal error: the printed module does not read back: %s",
                                      repeated.error)) &&
               take_inputs(&job, printed, &inputs) && find_first_failure(&job, text.data, flags->modules.at[0]);
+    if (ok)
+        keep_random_arguments(&job, printed);
     const char *reduced = ok ? reduce_text(&job, text.data, &fault) : NULL;
     if (reduced) {
         diag_note(diag, NO_LOCATION, "reduced %d instructions to %d in %d trials", original_count, job.instructions,

@@ -8,22 +8,30 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "api/cluster.h"
 #include "api/interpret.h"
 #include "api/platform.h"
+#include "support/clock.h"
 #include "tools/compare.h"
 #include "tools/tool.h"
 
 enum { COMMAND_NOT_FOUND = 127 };
 
+/* Memory that the two processes share. */
+typedef struct {
+    Verdict verdict;
+    double running_since; /* or 0 */
+} Record;
+
 typedef struct {
     const Trials *trials;
     const char *text, *path;
     int last_stage;
-    Verdict *verdict; /* in memory that the two processes share */
+    Record *record;
 } Trial;
 
 int stage_after_passes(int stage)
@@ -57,20 +65,40 @@ bool prepare_reference(const Trials *trials, Module *module, Signature *signatur
 void **trial_arguments(const Trials *trials, Arrays parameters, Arena *arena, Diag *diag)
 {
     void **data = values_allocate(parameters, arena, diag);
-    if (data)
-        values_randomize(parameters, data, 0);
     const Tensor *given = NULL;
+    uint64_t seed = 0;
     for (int i = 0; data && i < parameters.count; i++) {
         const Array *array = &parameters.at[i];
         bool is_next_leaf = i && strcmp(array->name, array[-1].name) == 0;
         given = !is_next_leaf ? map_get_string(trials->given, array->name) : given ? given + 1 : NULL;
+        seed = is_next_leaf ? seed + 1 : hash_bytes(0, array->name, strlen(array->name));
         if (given && array_bytes(array) && array_bytes(array) <= array_bytes(&given->array))
             memcpy(data[i], given->data, (size_t)array_bytes(array));
+        else if (trials->given->count)
+            values_randomize((Arrays){array, 1}, &data[i], seed);
     }
+    if (data && !trials->given->count)
+        values_randomize(parameters, data, 0);
     return data;
 }
 
 /* The child. It ends with the trial, so it frees nothing. */
+
+static void stop_after(double seconds)
+{
+    struct timeval time = {(time_t)seconds, (suseconds_t)(1e6 * (seconds - (double)(time_t)seconds))};
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = time}, NULL);
+}
+
+static void start_running(const Trial *trial, int stage)
+{
+    trial->record->verdict.stage = stage_after_passes(stage);
+    if (trial->record->running_since != 0)
+        return;
+    trial->record->running_since = clock_seconds();
+    if (trial->trials->running_seconds != 0)
+        stop_after(trial->trials->running_seconds);
+}
 
 static bool run_plan(const Trial *trial, const Module *module, const Target *target, const CompileOptions *options,
                      const void *const *arguments, void *const *results, Diag *diag)
@@ -78,10 +106,10 @@ static bool run_plan(const Trial *trial, const Module *module, const Target *tar
     Plan plan = {0};
     Cluster cluster;
     const char *source;
-    trial->verdict->stage = stage_after_passes(STAGE_GENERATE);
+    trial->record->verdict.stage = stage_after_passes(STAGE_GENERATE);
     if (!generate_plan(module, options, &plan, &source, diag) || !backend_assemble(&plan, source, diag))
         return false;
-    trial->verdict->stage = stage_after_passes(STAGE_RUN);
+    start_running(trial, STAGE_RUN);
     return target_prepare(target, &plan, diag) &&
            cluster_open(&cluster, &target->platform, &plan, (ClusterOptions){.timeout = trial->trials->flags->timeout},
                         diag) &&
@@ -108,7 +136,7 @@ static bool compile_and_compare(const Trial *trial, Diag *diag)
     CompileOptions options = tool_options(flags, target.architecture);
     options.verify_each = true;
     for (int stage = 0; stage <= trial->last_stage && pipeline[stage]; stage++) {
-        trial->verdict->stage = stage;
+        trial->record->verdict.stage = stage;
         if (!run_passes(module, pipeline[stage]->name, &options, diag))
             return false;
     }
@@ -121,12 +149,12 @@ static bool compile_and_compare(const Trial *trial, Diag *diag)
     void **want = values_allocate(signature.results, &arena, diag);
     if (!arguments || !got || !want || (runs && !run_plan(trial, module, &target, &options, arguments, got, diag)))
         return false;
-    trial->verdict->stage = stage_after_passes(STAGE_INTERPRET);
+    start_running(trial, STAGE_INTERPRET);
     if ((!runs && !interpret_so_far(module, flags, arguments, got, diag)) ||
         !interpret_module(reference, arguments, want, diag))
         return false;
     if (!compare_results(signature.results, got, want, flags_tolerance(flags, reference), diag))
-        trial->verdict->kind = VERDICT_MISMATCH;
+        trial->record->verdict.kind = VERDICT_MISMATCH;
     return true;
 }
 
@@ -134,10 +162,10 @@ static int be_compiler(const Trial *trial)
 {
     Diag diag = {0};
     if (!compile_and_compare(trial, &diag))
-        trial->verdict->kind = VERDICT_ERROR;
+        trial->record->verdict.kind = VERDICT_ERROR;
     const char *cause = diag.error ? strstr(diag.error, "error: ") + strlen("error: ") : "";
     bool has_excerpt = diag.error && cause != diag.error + strlen("error: ");
-    snprintf(trial->verdict->message, sizeof trial->verdict->message, "%.*s",
+    snprintf(trial->record->verdict.message, sizeof trial->record->verdict.message, "%.*s",
              (int)(has_excerpt ? strcspn(cause, "\n") : strlen(cause)), cause);
     return EXIT_SUCCESS;
 }
@@ -163,7 +191,7 @@ static bool run_child(const Trial *trial, int (*work)(const Trial *), FILE *log,
         setrlimit(RLIMIT_CORE, &(struct rlimit){0});
         dup2(fileno(log), STDOUT_FILENO);
         dup2(fileno(log), STDERR_FILENO);
-        alarm(trial->trials->seconds);
+        stop_after(trial->trials->seconds);
         _exit(work(trial));
     }
     if (child < 0 || waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT) != 0)
@@ -176,10 +204,14 @@ static bool hold_trial(Trial trial, int (*work)(const Trial *), Verdict *verdict
 {
     FILE *log = tmpfile();
     int status = 0;
-    trial.verdict = mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    bool ok = (log && trial.verdict != MAP_FAILED && run_child(&trial, work, log, &status)) ||
+    double start = clock_seconds();
+    trial.record = mmap(NULL, sizeof(Record), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    bool ok = (log && trial.record != MAP_FAILED && run_child(&trial, work, log, &status)) ||
               diag_error(diag, NO_LOCATION, "cannot start a process for a trial: %s", strerror(errno));
-    *verdict = ok ? *trial.verdict : (Verdict){0};
+    Record record = ok ? *trial.record : (Record){0};
+    *verdict = record.verdict;
+    verdict->seconds = clock_seconds() - start;
+    verdict->running_seconds = record.running_since != 0 ? clock_seconds() - record.running_since : 0;
     if (status) {
         bool is_late = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
         verdict->kind = is_late ? VERDICT_SLOW : work == be_command ? VERDICT_COMMAND : VERDICT_CRASH;
@@ -187,8 +219,8 @@ static bool hold_trial(Trial trial, int (*work)(const Trial *), Verdict *verdict
         if (fseek(log, 0, SEEK_SET) != 0 || !fgets(verdict->message, sizeof verdict->message, log))
             *verdict->message = '\0';
     }
-    if (trial.verdict != MAP_FAILED)
-        munmap(trial.verdict, sizeof *verdict);
+    if (trial.record != MAP_FAILED)
+        munmap(trial.record, sizeof(Record));
     if (log)
         fclose(log);
     return ok;

@@ -23,12 +23,14 @@ typedef struct {
     int stage;  /* the last that was started */
     int status; /* of a crash or the user's command, as `wait` gives it */
     char message[1024];
+    double seconds, running_seconds; /* in all, and since the module began to run or to be interpreted */
 } Verdict;
 
 typedef struct {
     const Flags *flags;
-    Map *given;       /* from a parameter's name to the Tensor of its first array in --input */
-    unsigned seconds; /* after which a trial is stopped; 0 for never */
+    Map *given; /* from a parameter's name to the Tensor of its first array */
+    /* A trial is stopped when the Verdict's times reach these. 0 is for never. */
+    double seconds, running_seconds;
 } Trials;
 
 int stage_after_passes(int stage);
@@ -45,7 +47,9 @@ bool verdicts_agree(const Verdict *a, const Verdict *b);
 
 /* Readies a module for the interpreter. The signature lives as long as the module. */
 bool prepare_reference(const Trials *trials, Module *module, Signature *signature, Diag *diag);
-/* What every trial runs the module on: each parameter's arrays from --input, or else seeded random ones. */
+/* What every trial runs the module on: the arrays that each parameter was given, or else random ones that depend only
+ * on its name. So an edit to one parameter leaves the values of the others as they were. While none has been given,
+ * they are hlorun's random arguments. */
 void **trial_arguments(const Trials *trials, Arrays parameters, Arena *arena, Diag *diag);
 
 #endif
