@@ -1,7 +1,9 @@
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 #include "ir/ir.h"
+#include "support/element.h"
 
 static void link_instr(Instr *instr, Instr *before)
 {
@@ -156,4 +158,19 @@ Op sole_operation(const Computation *computation)
                    root->operands[0]->op == OP_PARAMETER && root->operands[1]->op == OP_PARAMETER &&
                    root->operands[0] != root->operands[1];
     return is_sole ? root->op : OP_COUNT;
+}
+
+bool instr_is_view(const Instr *instr)
+{
+    Op op = instr->op;
+    return op == OP_BROADCAST || op == OP_RESHAPE || op == OP_TRANSPOSE || op == OP_SLICE || op == OP_REVERSE;
+}
+
+double uniform_value(const Instr *instr)
+{
+    while (instr_is_view(instr))
+        instr = instr->operands[0];
+    bool is_scalar = instr->op == OP_CONSTANT && instr->literal && shape_size(instr->shape) == 1;
+    return is_scalar && type_is_float(instr_type(instr)) ? element_load_double(instr_type(instr), instr->literal, 0)
+                                                         : NAN;
 }

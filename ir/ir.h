@@ -192,6 +192,10 @@ void instr_move(Instr *instr, Instr *before);
 bool instr_has_side_effect(const Instr *instr);
 /* Whether it works element by element and calls nothing. */
 bool instr_is_elementwise(const Instr *instr);
+/* Whether each element of the result is one element of the only operand. */
+bool instr_is_view(const Instr *instr);
+/* The value of an array that repeats one real constant, else NaN. */
+double uniform_value(const Instr *instr);
 /* Whether a scalar computation is made of elementwise ops alone, so that it could be applied to whole arrays. */
 bool is_elementwise_computation(const Computation *computation);
 /* The op, if the computation only applies one commutative op to its two parameters; or else OP_COUNT. */

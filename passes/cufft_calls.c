@@ -67,9 +67,7 @@ static Instr *build_transform(Builder *b, const Instr *fft, Instr *x, const Shap
     if (inverts)
         result = build_scaling(&inner, OP_MULTIPLY, result, length);
     body->root = build_outputs(&inner, (Instr *[]){result, parameter}, 1 + destroys);
-    Instr *fusion = build(b, OP_FUSION, body->root->shape, &x, 1, &wrapping);
-    fusion->name = fft->name;
-    instr_set_called(fusion, &body, 1);
+    Instr *fusion = build_fusion(b, body, (InstrList){&x, 1, 1}, &wrapping, fft);
     return inverts ? build_scaling(b, OP_DIVIDE, build_output(b, fusion, 0), length) : fusion;
 }
 

@@ -75,10 +75,7 @@ static void wrap_matmul(const PassContext *context, Instr *dot)
 
     Builder b = builder_at(dot);
     b.before = last;
-    Instr *fusion = build(&b, OP_FUSION, last->shape, outline.operands.at, outline.operands.count,
-                          &(Attributes){.fusion_kind = FUSION_CUSTOM});
-    fusion->name = dot->name;
-    instr_set_called(fusion, &body, 1);
+    Instr *fusion = build_fusion(&b, body, outline.operands, &(Attributes){.fusion_kind = FUSION_CUSTOM}, dot);
     instr_replace_uses(last, fusion);
     remove_unused(last, fusion);
 }

@@ -122,14 +122,6 @@ static Instr *other_operand(const Instr *user, const Instr *instr)
     return user->operands[user->operands[0] == instr];
 }
 
-static bool is_splat(const Instr *instr, double *value)
-{
-    if (instr->op != OP_BROADCAST || instr->operands[0]->op != OP_CONSTANT || instr_rank(instr->operands[0]))
-        return false;
-    *value = element_load_double(instr_type(instr), instr->operands[0]->literal, 0);
-    return true;
-}
-
 /* A tree of multiplications, as constant * x^power * rest. */
 typedef struct {
     double constant;
@@ -139,13 +131,13 @@ typedef struct {
 
 static bool collect_factors(const Instr *instr, const Instr *x, Product *product)
 {
-    double value;
+    double value = uniform_value(instr);
     if (instr->op == OP_MULTIPLY && instr != x && (!product->factors || instr_only_user(instr)))
         return ++product->factors < MOST_FACTORS && collect_factors(instr->operands[0], x, product) &&
                collect_factors(instr->operands[1], x, product);
     if (instr == x)
         product->power++;
-    else if (is_splat(instr, &value))
+    else if (!isnan(value))
         product->constant *= value;
     else if (!product->rest && instr_only_user(instr))
         product->rest = instr;
@@ -171,11 +163,10 @@ static bool is_product(const Instr *instr, const Instr *x, double wanted, int po
 static bool is_gelu(const Instr *instr, const Instr *x)
 {
     const Instr *sum, *cubic;
-    double one;
     if (!is_product(instr, x, 0.5, 1, &sum) || sum->op != OP_ADD)
         return false;
     const Instr *tanh = sum->operands[sum->operands[1]->op == OP_TANH];
-    if (tanh->op != OP_TANH || !is_splat(other_operand(sum, tanh), &one) || one != 1 || !instr_only_user(tanh) ||
+    if (tanh->op != OP_TANH || uniform_value(other_operand(sum, tanh)) != 1 || !instr_only_user(tanh) ||
         !instr_only_user(tanh->operands[0]) || !is_product(tanh->operands[0], x, sqrt(2 / M_PI), 0, &cubic))
         return false;
     return cubic->op == OP_ADD && (cubic->operands[0] == x || cubic->operands[1] == x) &&
@@ -212,8 +203,8 @@ static Instr *match_epilogue(Instr *dot, const CompileOptions *options, MatmulMa
     if (!type_is_float(type) || (options->strict && type_is_small_float(type)))
         return dot;
     Instr *last = dot, *user = instr_only_user(dot);
-    double factor;
-    if (user && user->op == OP_MULTIPLY && is_splat(other_operand(user, last), &factor) && isnormal(factor)) {
+    double factor = user && user->op == OP_MULTIPLY ? uniform_value(other_operand(user, last)) : NAN;
+    if (isnormal(factor)) {
         match->alpha = factor;
         last = user;
     }

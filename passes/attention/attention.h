@@ -60,10 +60,6 @@ Position attention_variables(Algebra *algebra, const Attention *attention, Role 
 bool attention_tiling(const Attention *attention, Tiling *tiling);
 
 Element element_operand(Algebra *algebra, Element element, int operand);
-/* Whether each element of the result is one element of the only operand. */
-bool instr_is_view(const Instr *instr);
-/* The value of an array that repeats one real constant, else NaN. */
-double uniform_value(const Instr *instr);
 /* If consecutive features are adjacent in the element's array, what divides the offset of every first one; else 0. */
 int64_t feature_alignment(Algebra *algebra, Element element, const Expr *feature);
 

@@ -173,10 +173,7 @@ static void wrap_attention(Module *module, Arena *arena, Attention *a)
 
     Builder b = builder_at(a->second);
     b.before = last;
-    Instr *fusion = build(&b, OP_FUSION, body->root->shape, o.operands.at, o.operands.count,
-                          &(Attributes){.fusion_kind = FUSION_OUTPUT});
-    fusion->name = a->second->name;
-    instr_set_called(fusion, &body, 1);
+    Instr *fusion = build_fusion(&b, body, o.operands, &(Attributes){.fusion_kind = FUSION_OUTPUT}, a->second);
     instr_replace_uses(last, build_transpose(&b, fusion, dims_invert(order)));
 }
 

@@ -1,8 +1,5 @@
 /* Where a position of an attention lies in each of its arrays, and how a kernel tiles it. */
-#include <math.h>
-
 #include "passes/attention/attention.h"
-#include "support/element.h"
 #include "support/integer.h"
 
 enum {
@@ -23,21 +20,6 @@ Element element_operand(Algebra *algebra, Element element, int operand)
     Element result = {.instr = element.instr->operands[operand]};
     index_of_operand(algebra, element.instr, operand, &element.index, &result.index);
     return result;
-}
-
-bool instr_is_view(const Instr *instr)
-{
-    Op op = instr->op;
-    return op == OP_BROADCAST || op == OP_RESHAPE || op == OP_TRANSPOSE || op == OP_SLICE || op == OP_REVERSE;
-}
-
-double uniform_value(const Instr *instr)
-{
-    while (instr_is_view(instr))
-        instr = instr->operands[0];
-    bool is_scalar = instr->op == OP_CONSTANT && instr->literal && shape_size(instr->shape) == 1;
-    return is_scalar && type_is_float(instr_type(instr)) ? element_load_double(instr_type(instr), instr->literal, 0)
-                                                         : NAN;
 }
 
 int64_t feature_alignment(Algebra *algebra, Element element, const Expr *feature)

@@ -101,9 +101,7 @@ static Instr *outline(Outliner *o, const Group *group)
     b.before = outputs.at[0];
     Attributes attributes = {.fusion_kind = group->shape == KERNEL_LOOP ? FUSION_LOOP : FUSION_INPUT,
                              .in_place = in_place_pairs(arena, copies)};
-    Instr *fusion = build(&b, OP_FUSION, body->root->shape, o->operands.at, o->operands.count, &attributes);
-    fusion->name = outputs.at[outputs.count - 1]->name;
-    instr_set_called(fusion, &body, 1);
+    Instr *fusion = build_fusion(&b, body, o->operands, &attributes, outputs.at[outputs.count - 1]);
     for (int i = 0; i < outputs.count; i++)
         o->replacements[outputs.at[i]->id] = outputs.count == 1 ? fusion : build_output(&b, fusion, i);
     return fusion;

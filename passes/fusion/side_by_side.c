@@ -215,9 +215,7 @@ void fuse_side_by_side(InstrList fusions, Arena *arena)
     inner.computation->root = build_tuple(&inner, outputs.at, outputs.count);
     Attributes attributes = {.fusion_kind = fusions.at[0]->attributes->fusion_kind,
                              .in_place = {pairs.count / 2, pairs.count ? 2 : 0, pairs.at}};
-    Instr *whole = build(&b, OP_FUSION, inner.computation->root->shape, operands.at, operands.count, &attributes);
-    whole->name = fusions.at[0]->name;
-    instr_set_called(whole, &inner.computation, 1);
+    Instr *whole = build_fusion(&b, inner.computation, operands, &attributes, fusions.at[0]);
     for (int i = 0, first = 0; i < fusions.count; first += shape_output_count(fusions.at[i++]->shape))
         redirect_outputs(&b, fusions.at[i], whole, first);
 }

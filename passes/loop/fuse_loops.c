@@ -67,9 +67,7 @@ static void replace_loop(Outline *o)
     }
     Attributes attributes = {.fusion_kind = FUSION_INPUT,
                              .in_place = {o->in_place.count / 2, o->in_place.count ? 2 : 0, o->in_place.at}};
-    Instr *fusion = build(&b, OP_FUSION, o->body->root->shape, o->operands.at, o->operands.count, &attributes);
-    fusion->name = o->loop->name;
-    instr_set_called(fusion, &o->body, 1);
+    Instr *fusion = build_fusion(&b, o->body, o->operands, &attributes, o->loop);
     FOR_EACH_USE(use, o->loop) {
         int64_t element = use->user->attributes->index;
         instr_replace_uses(use->user, o->outputs[element] < 0 ? o->loop->operands[0]->operands[element]
