@@ -26,7 +26,8 @@
     *yylloc = (Location){parser->unread.source, parser->offset, (size_t)yyleng}; \
     parser->offset += (size_t)yyleng;
 
-/* Gives back all but the first `count` characters of the match. */
+/* Gives back all but the first `count` characters of the match. Flex's own trailing context would limit a token to
+ * the size of the first buffer. */
 #define KEEP(count)                                        \
     do {                                                   \
         yylloc->length = (size_t)(count);                  \
@@ -82,8 +83,8 @@ HloModule           { return HLO_MODULE; }
 ENTRY               { return HLO_ENTRY; }
 ROOT                { return HLO_ROOT; }
 "->"                { return HLO_ARROW; }
-{table}({space}+[0-9]+[ \t]+["{].*)+ |
-{table}/[ \t\r]*\n  { return HLO_TABLE; }
+{table}({space}+[0-9]+[ \t]+["{].*)+ { return HLO_TABLE; }
+{table}[ \t\r]*\n   { KEEP(strcspn(yytext, " \t\r\n")); return HLO_TABLE; }
 constant{space}*"(" { KEEP(strlen("constant")); BEGIN(IN_LITERAL); return HLO_NAME; }
 {name}[ \t]*"["     { KEEP(strcspn(yytext, " \t[")); return HLO_TYPE; }
 {name}|"%"[A-Za-z0-9_.-]+ { return HLO_NAME; }

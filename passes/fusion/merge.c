@@ -122,16 +122,19 @@ static int count_streams(Merger *m, const Group *host, const Group *guest)
     return count;
 }
 
-static bool is_within_limits(Merger *m, const Group *host, const Group *guest)
+static bool are_small_enough(const Group *a, const Group *b)
+{
+    return a->body.count + b->body.count <= MOST_OPS && a->reads.count + b->reads.count <= MOST_READS &&
+           a->hero_words + b->hero_words <= MOST_HERO_WORDS;
+}
+
+static bool streams_fit(Merger *m, const Group *host, const Group *guest)
 {
     int streams = count_streams(m, host, guest);
     int carried =
         host->column_words +
         (host->shape == KERNEL_ROW && guest->shape == KERNEL_COLUMN ? guest->hero_words : guest->column_words);
-    if (carried && !rows_carry_columns(instr_extents(host->hero), carried + streams))
-        return false;
-    return host->body.count + guest->body.count <= MOST_OPS && host->reads.count + guest->reads.count <= MOST_READS &&
-           host->hero_words + guest->hero_words <= MOST_HERO_WORDS && streams <= MOST_STREAMS;
+    return streams <= MOST_STREAMS && (!carried || rows_carry_columns(instr_extents(host->hero), carried + streams));
 }
 
 static bool may_merge_now(const Merger *m, const Group *group)
@@ -154,11 +157,12 @@ static bool try_merge(Merger *m, Group *a, Group *b)
     Group *earlier = a->order < b->order ? a : b, *later = earlier == a ? b : a;
     bool later_hosts = later->shape != earlier->shape && (earlier->shape == KERNEL_LOOP || later->shape == KERNEL_ROW);
     Group *host = later_hosts ? later : earlier, *guest = later_hosts ? earlier : later;
-    if (a == b || !may_merge_now(m, a) || !may_merge_now(m, b) || max_of(a->domain, b->domain) < m->least_domain)
+    if (a == b || !may_merge_now(m, a) || !may_merge_now(m, b) || max_of(a->domain, b->domain) < m->least_domain ||
+        !are_small_enough(a, b))
         return false;
     bool follows = follows_columns(m, host, guest);
     if (!(follows || shapes_fit(host, guest)) || !reads_stay_local(m, host, later, earlier) ||
-        !is_within_limits(m, host, guest) || !join_groups(m->fuser, host, guest))
+        !streams_fit(m, host, guest) || !join_groups(m->fuser, host, guest))
         return false;
     if (follows || (guest->shape == KERNEL_COLUMN && host->shape == KERNEL_ROW))
         mark_late(m, host, guest);

@@ -26,6 +26,6 @@ fuzz-%: fuzzers fuzz-seeds
 	@mkdir -p $(FUZZ_BUILD)/corpus/$*
 	ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=256 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(FUZZ_BUILD)/$(if $(filter hlo stablehlo,$*),module,$*)_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=25 \
-		-max_len=16384 -artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/corpus/$* $(FUZZ_BUILD)/seeds/$* \
+		-max_len=65536 -len_control=0 -artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/corpus/$* $(FUZZ_BUILD)/seeds/$* \
 		2>$(FUZZ_BUILD)/$*.log || { grep -av '^#[0-9]' $(FUZZ_BUILD)/$*.log | tail -n 80; false; }
 	@echo "$*: $$(tail -n 1 $(FUZZ_BUILD)/$*.log)"

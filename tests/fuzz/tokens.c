@@ -7,10 +7,13 @@
 
 #include "ir/op.h"
 #include "support/element_type.h"
+#include "support/integer.h"
 #include "support/vec.h"
 #include "support/writer.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+
+enum { STRETCH_BYTES = 17000, STRETCH_ODDS = 50, MOST_REPEATED_TOKENS = 5 };
 
 typedef struct {
     const char *text;
@@ -88,6 +91,18 @@ static void change_token(Tokens all, Tokens words, unsigned seed, Writer *text)
     }
 }
 
+/* Repeats a few tokens, to make a word, a list or a nest that is longer than any buffer that a reader starts with. */
+static void stretch(Tokens all, unsigned seed, Writer *text)
+{
+    const Token *first = &all.at[pick(&seed, all.count)], *end = all.at + all.count;
+    const Token *last = first + min_of(pick(&seed, MOST_REPEATED_TOKENS), end - 1 - first);
+    size_t start = (size_t)(first->text - all.at->text);
+    writer_bytes(text, all.at->text, start);
+    while (text->length < start + STRETCH_BYTES)
+        writer_bytes(text, first->text, (size_t)(last->text + last->length - first->text));
+    writer_bytes(text, first->text, (size_t)(end[-1].text + end[-1].length - first->text));
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
 {
     Arena arena = {0};
@@ -98,7 +113,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
         if (isalnum(data[start]))
             VEC_PUSH(&arena, &words, all.at[all.count - 1]);
     }
-    if (words.count)
+    if (words.count && !pick(&seed, STRETCH_ODDS))
+        stretch(all, seed, &text);
+    else if (words.count)
         change_token(all, words, seed, &text);
     bool fits = text.length && text.length <= capacity;
     if (fits)
