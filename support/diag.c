@@ -6,6 +6,8 @@
 
 /* Lines that hold a constant can be megabytes long, so only this much is shown on each side of the place. */
 enum { CONTEXT_BYTES = 120 };
+/* So can a name or a shape that a cause quotes. A longer line of a cause keeps this much of each end. */
+enum { CAUSE_END_BYTES = 800 };
 
 static bool continues_character(char byte)
 {
@@ -78,6 +80,24 @@ static void write_excerpt(Writer *writer, Location location)
     writer_string(writer, "\n");
 }
 
+static void write_cause(Writer *writer, const char *cause)
+{
+    for (const char *line = cause, *end; *line; line = end) {
+        end = line + strcspn(line, "\n");
+        end += *end == '\n';
+        if (end - line > 3 * CAUSE_END_BYTES) {
+            const char *gap = line + CAUSE_END_BYTES;
+            for (int i = 0; i < 3 && continues_character(*gap); i++)
+                gap++;
+            write_printable(writer, line, (size_t)(gap - line));
+            writer_string(writer, "...");
+            for (line = end - CAUSE_END_BYTES; line < end && continues_character(*line);)
+                line++;
+        }
+        write_printable(writer, line, (size_t)(end - line));
+    }
+}
+
 static void write_message(Writer *writer, const char *severity, Location location, const char *format,
                           va_list arguments)
 {
@@ -86,7 +106,7 @@ static void write_message(Writer *writer, const char *severity, Location locatio
         writer_format(writer, "%s:%zu:%zu: ", printable_name(writer->arena, location.source->name),
                       location_line(location), clamped_offset(location) - line_start(location) + 1);
     writer_format(writer, "%s: ", severity);
-    write_printable(writer, cause, strlen(cause));
+    write_cause(writer, cause);
     writer_string(writer, "\n");
     if (location.source)
         write_excerpt(writer, location);

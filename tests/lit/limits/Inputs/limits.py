@@ -55,3 +55,7 @@ with open("large.hlo", "w") as file:
 status, error = hloc("verify", "large.hlo")
 os.remove("large.hlo")
 assert status == 1 and "over the limit of 1 GiB" in error, error
+
+# A message leaves out the middle of a long name.
+status, error = hloc("verify", "-", text=stablehlo("tensor<f32>").replace("return", f"stablehlo.a{'b' * 10**5}z"))
+assert status == 1 and "'stablehlo.abb" in error and "b...b" in error and "bbz'" in error and len(error) < 3000, error
