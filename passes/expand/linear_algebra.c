@@ -9,7 +9,8 @@
 
 enum {
     MAX_TILE = 8,
-    MAX_INVERTED = 128, /* the largest diagonal block that a solve inverts */
+    MAX_INVERTED = 128,   /* the largest diagonal block that a solve inverts */
+    MAX_SOLVED = 1 << 18, /* rows: each block has code of its own, and this is 256 GiB of f32 */
     /* Cholesky compiles one loop for each panel of columns, so there are few. */
     PANEL_TILES = 32,
     MAX_PANELS = 8,
@@ -265,10 +266,13 @@ static Instr *solve_lower(Builder *b, Instr *a, Instr *rhs)
 /* x a = rhs is transposed to put `a` on the left, and an upper triangle is reversed into a lower one. */
 Instr *expand_triangular_solve(Builder *b, Instr *instr, Diag *diag)
 {
-    (void)diag;
     const Attributes *options = instr->attributes;
     if (!shape_size(instr->shape))
         return instr->operands[1];
+    if (instr->operands[0]->shape->dims.at[instr_rank(instr) - 1] > MAX_SOLVED) {
+        diag_record_error(diag, instr->location, "triangular-solve takes a matrix of at most %d rows", MAX_SOLVED);
+        return NULL;
+    }
     Instr *a = as_matrices(b, instr->operands[0]), *x = as_matrices(b, instr->operands[1]);
     bool flips = (options->transpose_a != TRANSPOSE_NONE) == options->left_side;
     if (options->transpose_a == TRANSPOSE_ADJOINT)
