@@ -96,7 +96,7 @@ static int64_t id_limit(Table table)
 static bool check_group_sizes(const Instr *instr, DeviceGrid grid, DeviceGroups groups, Diag *diag)
 {
     const char *name = op_name(instr->op);
-    int members = 0, size = groups.at[0].count;
+    int members = 0, size = groups.count ? groups.at[0].count : 1;
     for (int i = 0; i < groups.count; i++)
         members += groups.at[i].count;
     if (members != grid.replicas * grid.partitions && instr->op != OP_COLLECTIVE_BROADCAST)

@@ -1,4 +1,5 @@
 /* Entering and leaving the library, and errors. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,10 +41,12 @@ bool api_select(ApiCall *call, const Device *device)
 /* Less its final newline. */
 static hloc_error *copy_error(const char *message)
 {
-    hloc_error *error = calloc(1, sizeof *error + strlen(message));
+    size_t bytes = strlen(message);
+    hloc_error *error = malloc(sizeof *error + bytes);
     if (!error)
         return (hloc_error *)&out_of_memory;
-    error->message = memcpy(error->text, message, strlen(message) - 1);
+    snprintf(error->text, bytes, "%s", message);
+    error->message = error->text;
     return error;
 }
 

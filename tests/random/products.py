@@ -10,7 +10,7 @@ from reductions import is_quick, random_window
 # An operand's type, the result's, and how many products of small numbers the result can sum exactly.
 PRODUCT_TYPES = [(kind, kind, 100000) for kind in ("f32", "f32", "f32", "f64", "s32", "u8", "s64", "c64", "c128")]
 PRODUCT_TYPES += [("bf16", "f32", 100000), ("f16", "f32", 100000), ("f8e4m3fn", "f32", 100000), ("s8", "s32", 100000)]
-PRODUCT_TYPES += [("f16", "f16", 39), ("f16", "f16", 39), ("bf16", "bf16", 4), ("pred", "pred", 100000)]
+PRODUCT_TYPES += [("f16", "f16", 39), ("f16", "f16", 39), ("bf16", "bf16", 4), ("pred", "pred", math.inf)]
 
 
 def product_types(c, terms):
