@@ -104,7 +104,8 @@ typedef struct {
 /* What a platform that watches execution offers. Hardware has none. All calls concern the current context. */
 typedef struct {
     /* Confines the calling thread's next kernel launch, captured or not, to these ranges, since the allocation that
-     * holds every temporary is too coarse a bound. A range that is only written loses its old contents. */
+     * holds every temporary is too coarse a bound. A range that is only written loses its old contents.
+     * The array must live until that launch has been made. */
     void (*permit)(const Permission *permissions, int count);
     /* Returns the counts since the previous call. The caller has synchronised. */
     Counters (*take_counters)(void);

@@ -37,17 +37,14 @@ typedef struct {
 
 /* What Monitor.permit gave for this thread's next launch. */
 static _Thread_local struct {
-    Permission *at;
+    const Permission *at;
     int count;
 } permitted;
 
 void monitor_permit(const Permission *permissions, int count)
 {
-    free(permitted.at);
-    permitted.at = allocate_zeroed(sizeof(Permission) * (size_t)count);
+    permitted.at = permissions;
     permitted.count = count;
-    if (count)
-        memcpy(permitted.at, permissions, sizeof(Permission) * (size_t)count);
 }
 
 static void release_module(Object *object)
@@ -218,7 +215,6 @@ CUresult simulated_launch(CUfunction function, unsigned grid_x, unsigned grid_y,
                      .permissions = permitted.at,
                      .permission_count = permitted.count};
     CUresult status = submit_launch((Function *)function, launch, stream, arguments, extra);
-    free(permitted.at);
     memset(&permitted, 0, sizeof(permitted));
     return status;
 }

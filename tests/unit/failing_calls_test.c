@@ -35,9 +35,13 @@ enum { ELEMENTS = 32, RUNS = 3, TIMEOUT_SECONDS = 100 };
 static float input[ELEMENTS], expected[ELEMENTS];
 static int failing_nvrtc_call = -1;
 static bool has_nvrtc_failed;
+static __typeof__(nvrtcDestroyProgram) *destroy_program;
 
-static nvrtcResult fail_nvrtc_call(void)
+/* It stands for any call. Only that which destroys a program has its effect. */
+static nvrtcResult fail_nvrtc_call(nvrtcProgram *program)
 {
+    if (destroy_program)
+        destroy_program(program);
     has_nvrtc_failed = true;
     return NVRTC_ERROR_INTERNAL_ERROR;
 }
@@ -50,9 +54,11 @@ bool __wrap_library_open(const Library *library, void *table, Diag *diag)
     bool ok = __real_library_open(library, table, diag);
     if (ok && failing_nvrtc_call >= 0 && failing_nvrtc_call < library->symbol_count) {
         LibrarySymbol symbol = library->symbols[failing_nvrtc_call];
+        __typeof__(destroy_program) *place = (void *)((char *)table + symbol.offset);
+        destroy_program = strcmp(symbol.name, "nvrtcDestroyProgram") == 0 ? *place : NULL;
         has_nvrtc_failed = strcmp(symbol.name, "nvrtcGetErrorString") == 0;
         if (!has_nvrtc_failed)
-            memcpy((char *)table + symbol.offset, &(nvrtcResult(*)(void)){fail_nvrtc_call}, sizeof(void (*)(void)));
+            *place = fail_nvrtc_call;
     }
     return ok;
 }
