@@ -44,7 +44,8 @@ config.environment.update(
     HLOC_VERIFY_EACH="1",
     XDG_CACHE_HOME=str(build / "lit" / "cache"),
     # A sanitizer's report must be a signal, or `not` would take it for the expected failure.
-    ASAN_OPTIONS="abort_on_error=1:allocator_may_return_null=1:protect_shadow_gap=0",
+    # GCC 12's leak checker can misplace a loaded library's thread-local data and crash, if it watches __tls_get_addr.
+    ASAN_OPTIONS="abort_on_error=1:allocator_may_return_null=1:protect_shadow_gap=0:intercept_tls_get_addr=0",
     UBSAN_OPTIONS="abort_on_error=1:print_stacktrace=1",
 )
 
