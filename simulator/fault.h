@@ -12,8 +12,6 @@ typedef struct {
     char message[640];
 } Fault;
 
-#define NO_HOST_MEMORY "the simulator's host is out of memory"
-
 /* Fills in a Fault from a format, as an expression that is false. */
 #define FAULT(fault, code, ...) \
     (snprintf((fault)->message, sizeof((fault)->message), __VA_ARGS__), fault_failed(fault, code))
@@ -22,6 +20,11 @@ static inline bool fault_failed(Fault *fault, CUresult status)
 {
     fault->status = status;
     return false;
+}
+
+static inline bool fault_out_of_memory(Fault *fault)
+{
+    return FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, "the simulator's host is out of memory");
 }
 
 #endif

@@ -89,7 +89,7 @@ bool convolution_run(Operation *operation, Outcome *outcome)
         total += (size_t)tensor_size(&run->tensors[t]);
     double *room = calloc(total, sizeof(double));
     if (!room) {
-        (void)FAULT(&outcome->fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        fault_out_of_memory(&outcome->fault);
         return true;
     }
     for (int t = 0; t < TENSOR_COUNT; t++) {

@@ -113,7 +113,7 @@ bool fourier_run(Operation *operation, Outcome *outcome)
     int64_t size = fourier->batch * fourier->lengths[0] * fourier->lengths[1] * fourier->lengths[2];
     Number *numbers = calloc(3 * (size_t)size, sizeof(Number));
     if (!numbers) {
-        (void)FAULT(&outcome->fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        fault_out_of_memory(&outcome->fault);
         return true;
     }
     exchange(fourier, FOURIER_INPUT, data[FOURIER_INPUT], numbers, size);

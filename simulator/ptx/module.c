@@ -117,7 +117,7 @@ PtxModule *ptx_load(const char *text, int device, int architecture, Fault *fault
     Arena arena = {0};
     PtxModule *module = arena_try_allocate(&arena, sizeof *module);
     if (!module) {
-        (void)FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        fault_out_of_memory(fault);
         return NULL;
     }
     module->arena = arena;
@@ -126,7 +126,7 @@ PtxModule *ptx_load(const char *text, int device, int architecture, Fault *fault
     Guard guard;
     GUARDED(&guard, GUARD_CATCH, NULL)
         ok = read_module(module, text, device, architecture, fault);
-    if ((guard_leave(&guard) || FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY)) && ok)
+    if ((guard_leave(&guard) || fault_out_of_memory(fault)) && ok)
         return module;
     ptx_unload(module);
     return NULL;
@@ -160,7 +160,7 @@ const Kernel *ptx_kernel(PtxModule *module, const char *name, Fault *fault)
         if (!entry->kernel)
             try_decode(module, entry, &scratch, fault);
     if (!guard_leave(&guard))
-        (void)FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        fault_out_of_memory(fault);
     arena_release(&scratch);
     return entry->kernel;
 }

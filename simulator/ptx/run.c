@@ -356,7 +356,7 @@ static uint64_t run_blocks(Grid *grid, bool alone)
     GUARDED(&guard, GUARD_CATCH, NULL)
         threads = take_blocks(grid, &block, alone);
     if (!guard_leave(&guard)) {
-        (void)FAULT(&block.fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        fault_out_of_memory(&block.fault);
         report(grid, &block, 0);
     }
     arena_release(&block.arena);
@@ -379,7 +379,7 @@ bool ptx_run(const Launch *launch, Counters *counters, Fault *fault)
     GUARDED(&guard, GUARD_CATCH, NULL)
         prepared = global_prepare(launch, &arena, grid.regions, fault);
     if (!guard_leave(&guard))
-        (void)FAULT(fault, CUDA_ERROR_OUT_OF_MEMORY, NO_HOST_MEMORY);
+        fault_out_of_memory(fault);
     uint64_t threads = prepared ? run_blocks(&grid, true) : 0;
     if (threads > 1)
         parallel_run(threads, run_share, &grid);

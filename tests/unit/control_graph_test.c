@@ -3,12 +3,7 @@
 
 #include <string.h>
 
-#include "tests/unit/runtime_support.h"
-
-static Plan plan;
-static Platform platform;
-static Session session;
-static Diag diag;
+#include "tests/unit/fixture.h"
 
 static int set_up(void **state)
 {
@@ -16,21 +11,6 @@ static int set_up(void **state)
     platform = spy_platform();
     platform.graph = spy_graph_calls();
     return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    expect_success(session_close(&session, &diag), &diag);
-    spy_expect_no_leak();
-    arena_release(&plan.arena);
-    diag_release(&diag);
-    return 0;
-}
-
-static void open_session(void)
-{
-    expect_success(plan_validate(&plan, "test", &diag) && session_open(&session, &platform, &plan, &diag), &diag);
 }
 
 /* Returns how often the last run fetched something, of which two are its results. */

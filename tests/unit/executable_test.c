@@ -3,33 +3,13 @@
 
 #include "simulator/simulator.h"
 #include "support/element.h"
-#include "tests/unit/runtime_support.h"
-
-static Plan plan;
-static Platform platform;
-static Session session;
-static Diag diag;
+#include "tests/unit/fixture.h"
 
 static int set_up(void **state)
 {
     (void)state;
     platform = spy_platform();
     return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    expect_success(session_close(&session, &diag), &diag);
-    spy_expect_no_leak();
-    arena_release(&plan.arena);
-    diag_release(&diag);
-    return 0;
-}
-
-static void open_session(void)
-{
-    expect_success(plan_validate(&plan, "test", &diag) && session_open(&session, &platform, &plan, &diag), &diag);
 }
 
 static void push(Step step)

@@ -124,24 +124,15 @@ static const char *describe(const Job *job, const Fault *fault)
     }
 }
 
-/* Those from --input, or else the random ones that hlorun would take. */
-static const void **first_arguments(const Job *job, const Inputs *inputs, Arrays parameters, Diag *diag)
-{
-    if (job->trials.flags->inputs.count)
-        return inputs_bind(inputs, parameters, job->arena, diag);
-    void **data = values_allocate(parameters, job->arena, diag);
-    if (data)
-        values_randomize(parameters, data, 0);
-    return (const void **)data;
-}
-
-/* Names each parameter's arrays, so that they can be found again when others have gone. */
+/* Names each parameter's arrays, so that they can be found again when others have gone. With no inputs, they
+ * are the first trial's random ones. */
 static bool name_arguments(const Job *job, Module *module, const Inputs *inputs, Diag *diag)
 {
     Signature signature;
     if (!prepare_reference(&job->trials, module, &signature, diag))
         return false;
-    const void **data = first_arguments(job, inputs, signature.arguments, diag);
+    const void **data = inputs ? inputs_bind(inputs, signature.arguments, job->arena, diag)
+                               : (const void **)trial_arguments(&job->trials, signature.arguments, job->arena, diag);
     Tensor *tensors = ARENA_ARRAY(job->arena, Tensor, signature.arguments.count);
     for (int i = signature.arguments.count - 1; data && i >= 0; i--) {
         tensors[i] = (Tensor){signature.arguments.at[i], .data = data[i]};
