@@ -93,8 +93,7 @@ CUresult simulated_condition_create(uint64_t *handle, CUgraph graph_handle, CUco
 
 static bool run_body(const Entries *body, Outcome *outcome)
 {
-    FOR_ENTRIES(entry, body)
-    {
+    FOR_ENTRIES(entry, body) {
         while (!entry->operation->run(entry->operation, outcome))
             continue;
         if (outcome->fault.status)
@@ -258,13 +257,13 @@ static void gather_ranges(Node *node)
     size_t count = 0;
     for (int i = 0; i < node->count; i++)
         FOR_ENTRIES(entry, &node->bodies[i])
-    count += (size_t)entry->operation->range_count;
+            count += (size_t)entry->operation->range_count;
     free(whole->ranges);
     whole->ranges = allocate_zeroed(sizeof(Permission) * count);
     for (int i = 0; i < node->count; i++)
         FOR_ENTRIES(entry, &node->bodies[i])
-    for (int j = 0; j < entry->operation->range_count; j++)
-        whole->ranges[whole->range_count++] = entry->operation->ranges[j];
+            for (int j = 0; j < entry->operation->range_count; j++)
+                whole->ranges[whole->range_count++] = entry->operation->ranges[j];
 }
 
 static CUresult copy_graph(Graph *instance, const Graph *graph, Entries *copy);
@@ -287,8 +286,7 @@ static CUresult copy_graph(Graph *instance, const Graph *graph, Entries *copy)
 {
     if (graph->capture)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "the graph, or a body in it, is still being captured");
-    FOR_ENTRIES(entry, &graph->conditions)
-    {
+    FOR_ENTRIES(entry, &graph->conditions) {
         Condition *condition = (Condition *)entry->operation;
         if (!condition->has_node || condition->has_instance)
             return call_fail(CUDA_ERROR_INVALID_VALUE, condition->has_node
@@ -297,8 +295,7 @@ static CUresult copy_graph(Graph *instance, const Graph *graph, Entries *copy)
         condition->has_instance = true;
         entries_append(&instance->conditions, entry->operation, 0);
     }
-    FOR_ENTRIES(entry, &graph->entries)
-    {
+    FOR_ENTRIES(entry, &graph->entries) {
         if (graph->parent && entry->operation->leaves_device)
             return call_fail(CUDA_ERROR_INVALID_VALUE, "the body of a conditional node cannot hold '%s'",
                              entry->operation->name);
@@ -315,8 +312,7 @@ static bool run_boundary(Operation *operation, Outcome *outcome)
 {
     (void)outcome;
     const Boundary *boundary = (Boundary *)operation;
-    FOR_ENTRIES(entry, &boundary->conditions)
-    {
+    FOR_ENTRIES(entry, &boundary->conditions) {
         Condition *condition = (Condition *)entry->operation;
         condition->is_running = boundary->starts;
         condition->is_set = condition->has_default;
@@ -337,7 +333,7 @@ static void add_boundary(Graph *instance, bool starts)
     boundary->starts = starts;
     TAILQ_INIT(&boundary->conditions);
     FOR_ENTRIES(entry, &instance->conditions)
-    entries_append(&boundary->conditions, entry->operation, 0);
+        entries_append(&boundary->conditions, entry->operation, 0);
     Entry *entry = allocate_zeroed(sizeof(Entry));
     entry->operation = &boundary->operation;
     if (starts)
@@ -359,7 +355,7 @@ CUresult instance_fill(Graph *instance, const Graph *graph)
 void instance_release_conditions(Graph *instance)
 {
     FOR_ENTRIES(entry, &instance->conditions)
-    ((Condition *)entry->operation)->has_instance = false;
+        ((Condition *)entry->operation)->has_instance = false;
 }
 
 const GraphCalls *simulator_graph_calls(void)
