@@ -155,11 +155,11 @@ static bool collect_results(Worker *worker, void **pieces, Diag *diag)
     for (int i = 0; i < cluster->plan->results.count; i++)
         for (int rank = first; rank < limit; rank++) {
             const Array *array = &cluster->plan->results.at[i];
-            if (is_shared && split_is_first_holder(&array->split, rank) &&
-                !share(cluster, rank, worker->session->results[i], pieces[i], array_device_bytes(array), diag))
-                return false;
-            if (is_shared && split_is_first_holder(&array->split, rank))
+            if (is_shared && split_is_first_holder(&array->split, rank)) {
+                if (!share(cluster, rank, worker->session->results[i], pieces[i], array_device_bytes(array), diag))
+                    return false;
                 unpack_elements(array->type, dims_product(array->dims), pieces[i], pieces[i]);
+            }
             piece_place(array, rank, worker->round->results[i], pieces[i]);
         }
     return true;

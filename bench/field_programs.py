@@ -181,7 +181,7 @@ def eigenvalues_512(side: int = 512) -> Program:
     return analyse, (values(F32, side, side),)
 
 
-@benchmark(sectors=1.3, side=256, steps=5)
+@benchmark(side=256, steps=5)
 def shallow_water(side: int = 2048, steps: int = 100) -> Program:
     """A periodic grid, written with roll."""
 

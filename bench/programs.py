@@ -254,7 +254,7 @@ def rk4_lorenz(steps: int = 2000, systems: int = 16384) -> Program:
     return jax.vmap(solve), (values(F32, systems, 3),)
 
 
-@benchmark(sectors=1.2, side=256, most_steps=20)
+@benchmark(side=256, most_steps=20)
 def conjugate_gradient(side: int = 1024, most_steps: int = 2000) -> Program:
     """A shifted five-point Laplacian, solved until the residual has fallen by 1e4."""
 

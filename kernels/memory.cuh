@@ -103,6 +103,18 @@ DEVICE void load_vector(T (&components)[N], const T *address, bool wanted = true
     }
 }
 
+// The element at `offset`, which lies beside this thread's vector. The lane STEP away mostly holds it, as the `edge` of
+// its own vector, and only otherwise is it loaded. A thread that holds no edge gives -1 as its offset.
+template <int STEP, class T> DEVICE T load_beside(const T *address, s32 offset, bool wanted, T edge, s32 edge_offset)
+{
+    u32 lanes = __activemask(), neighbour = (threadIdx.x + STEP) % 32;
+    u32 source = lanes >> neighbour & 1 ? neighbour : threadIdx.x % 32;
+    bool is_held = __shfl_sync(lanes, edge_offset, source) == offset;
+    Words<T> held = words_of(edge);
+    held.word[0] = __shfl_sync(lanes, held.word[0], source);
+    return wanted && !is_held ? *address : held.value;
+}
+
 // Each element in memory gives REPEATS components in a row, as a byte does that holds several narrow numbers.
 template <int ALIGNMENT, int REPEATS, class T, int N>
 DEVICE void load_repeated(T (&components)[N], const T *address, bool wanted)

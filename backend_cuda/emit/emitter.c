@@ -40,8 +40,8 @@ void emitter_start(Emitter *e, Arena *arena, const Instr *fusion, const CompileO
 void emit_launch(Emitter *e, Launch launch)
 {
     launch.body = emit_restart(e);
-    /* ptxas would spill a word or two of some candidates, to fit one more block. */
-    launch.hoards_registers |= e->config != NULL;
+    /* In what the tuner tries, ptxas would sometimes spill a word or two to fit one more block. */
+    launch.hoards_registers |= e->config || e->options->dependent_launch;
     VEC_PUSH(e->arena, &e->launches, launch);
 }
 

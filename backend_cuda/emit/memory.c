@@ -59,6 +59,11 @@ const Guard *guard_of_any_component(Emitter *e, const Guard *guard, int first, i
     return arena_copy(e->arena, &(Guard){.condition = {.text = text, .type = TYPE_PRED}}, sizeof(Guard));
 }
 
+static const char *guard_text(const Guard *guard)
+{
+    return guard ? guard->condition.text : "true";
+}
+
 Value emit_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset, const Guard *guard)
 {
     const char *element = emit_text(e, "*(%s)", address_text(e, pointer, offset));
@@ -93,6 +98,27 @@ static Value emit_shifted_load(Emitter *e, const char *pointer, ElementType type
     return emit_let(e, (Value){.text = text, .type = type, .per_component = true});
 }
 
+/* The components are those of an aligned chunk, moved by one place. `step` is 1 or -1. */
+static Value emit_stepped_load(Emitter *e, const char *pointer, ElementType type, const Expr *offset,
+                               const Guard *guard, int step)
+{
+    int count = e->components, outer = step > 0 ? count - 1 : 0, edge = count - 1 - outer;
+    const Guard *inner_guard = guard_of_any_component(e, guard, step < 0, count - (step > 0));
+    const Expr *chunk = expr_affine(&e->algebra, offset, 1, -step);
+    const Expr *outer_offset = expr_affine(&e->algebra, first_component(e, offset), 1, outer);
+    Value own = emit_load(e, pointer, type, chunk, inner_guard);
+    const char *start = emit_name(e, "t");
+    emit_line(e, "s32 %s = %s;", start, emit_index_text(e, first_component(e, chunk)));
+    const char *call = emit_text(e, "load_beside<%d>(%s, %s + %d, %s, %s[%d], %s ? %s + %d : -1)", step,
+                                 address_text(e, pointer, outer_offset), start, outer + step,
+                                 guard_text(guard_of_any_component(e, guard, outer, outer + 1)), own.array, edge,
+                                 guard_text(inner_guard), start, edge);
+    Value beside = emit_let(e, (Value){.text = call, .type = type});
+    const char *text =
+        emit_text(e, "v == %d ? %s : %s[(v + %d) %% %d]", outer, beside.text, own.array, count + step, count);
+    return emit_let(e, (Value){.text = text, .type = type, .per_component = true});
+}
+
 int component_repeats(Emitter *e, const Expr *offset)
 {
     for (int repeats = 2; offset->per_component && repeats < e->components; repeats *= 2) {
@@ -106,8 +132,7 @@ int component_repeats(Emitter *e, const Expr *offset)
 Value emit_repeated_load(Emitter *e, const char *address, ElementType type, int repeats, int bytes, const Guard *guard)
 {
     Value value = emit_declare(e, type, FORM_STORED, true);
-    emit_line(e, "load_repeated<%d, %d>(%s, %s, %s);", bytes, repeats, value.array, address,
-              guard ? guard->condition.text : "true");
+    emit_line(e, "load_repeated<%d, %d>(%s, %s, %s);", bytes, repeats, value.array, address, guard_text(guard));
     return value;
 }
 
@@ -128,9 +153,12 @@ Value emit_array_load(Emitter *e, const char *pointer, const Shape *array, const
 
     /* A narrow load that steps by a whole chunk occupies the cache as long as a wide one. */
     int64_t narrow_loads = count / greatest_common_divisor(count, shift);
-    if (has_whole_chunks && count * type_bytes(array->type) <= VECTOR_BYTES && narrow_loads > 2)
-        return emit_shifted_load(e, pointer, array->type, offset, guard, shift);
-    return emit_load(e, pointer, array->type, offset, guard);
+    bool is_one_access = count * type_bytes(array->type) <= VECTOR_BYTES;
+    if (!has_whole_chunks || !is_one_access || narrow_loads <= 2)
+        return emit_load(e, pointer, array->type, offset, guard);
+    if ((shift == 1 || shift == count - 1) && !index_needs_64_bits(offset))
+        return emit_stepped_load(e, pointer, array->type, offset, guard, shift == 1 ? 1 : -1);
+    return emit_shifted_load(e, pointer, array->type, offset, guard, shift);
 }
 
 void emit_store(Emitter *e, const char *pointer, const Expr *offset, const Guard *guard, Value value)
