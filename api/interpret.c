@@ -53,8 +53,10 @@ static Arrays without_tokens(const Module *module, Leaves leaves, bool are_resul
     for (int i = 0; i < leaves.count; i++)
         if (leaves.at[i].type != TYPE_TOKEN)
             leaves.at[count++] = leaves.at[i];
+    const char *const *names = are_results ? result_names(module, count, arena) : NULL;
     for (int i = 0; i < count; i++) {
         Array *array = &leaves.at[i];
+        array->name = names ? names[i] : array->name;
         const Shape own = {.type = array->type, .dims = array->dims};
         const Shape *declared = module_declared_shape(module, are_results, i, &own);
         array->type = declared->type, array->dims = declared->dims;

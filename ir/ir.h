@@ -150,6 +150,7 @@ struct Module {
     const Annotation *annotations;          /* the rest of the header */
     const char *debug_tables;               /* FileNames to StackFrames as written, or NULL */
     int64_t temp_bytes;                     /* with IR_BUFFERS_ASSIGNED */
+    double tolerance; /* the floor of its Tolerance before the pipeline, which changes types and hides dots */
 
     /* With IR_PER_DEVICE. The host's arrays are stacked, or split as these say if they are not NULL. */
     int device_count;

@@ -1,6 +1,7 @@
 /* The order of the passes, and the manager that runs them and checks what each one requires. */
 #include <string.h>
 
+#include "ir/analysis/tolerance.h"
 #include "ir/analysis/verifier.h"
 #include "passes/pass.h"
 
@@ -151,9 +152,12 @@ bool run_pipeline(Module *module, const CompileOptions *options, Diag *diag)
     bool disabled[PIPELINE_LENGTH] = {0};
     if (!mark_named(options->disabled_passes, disabled, diag))
         return false;
-    for (int i = 0; i < PIPELINE_LENGTH; i++)
+    for (int i = 0; i < PIPELINE_LENGTH; i++) {
+        if (!(module->properties & IR_CALLS_INLINED))
+            module->tolerance = computation_tolerance(module->entry, options->highest_precision).floor;
         if (!disabled[i] && !run_pass(module, pipeline[i], options, diag))
             return false;
+    }
     return true;
 }
 

@@ -5,28 +5,32 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { SLOT_SHIFT = 42, SLOT_COUNT = 1 << 14 };
+enum { SLOT_SHIFT = 42, SLOT_COUNT = MOST_ALLOCATIONS + 1 };
 
 /* An allocation starts in the middle of its slot, so that an overrun either way stays in the slot. */
 static const uint64_t slot_start = (UINT64_C(1) << (SLOT_SHIFT - 1)) + 256;
 
 /* Slots are handed out in rotation, so that a freed address stays invalid for long. Slot 0 holds NULL. */
 static Allocation *_Atomic slots[SLOT_COUNT];
-static int last_slot;
+static int last_slot, allocation_count;
 
 static uint64_t mapped_bytes(uint64_t bytes)
 {
     return bytes + bytes / 8 + 1;
 }
 
+bool allocations_are_exhausted(void)
+{
+    return allocation_count == MOST_ALLOCATIONS;
+}
+
 Allocation *allocation_create(int device, uint64_t bytes)
 {
-    int tries = 0;
-    do
-        last_slot = last_slot % (SLOT_COUNT - 1) + 1;
-    while (slots[last_slot] && ++tries < SLOT_COUNT);
-    if (slots[last_slot] || bytes > slot_start / 2)
+    if (allocations_are_exhausted() || bytes > slot_start / 2)
         return NULL;
+    do
+        last_slot = last_slot % MOST_ALLOCATIONS + 1;
+    while (slots[last_slot]);
     Allocation *allocation = malloc(sizeof(*allocation));
     if (!allocation)
         return NULL;
@@ -39,12 +43,14 @@ Allocation *allocation_create(int device, uint64_t bytes)
     *allocation =
         (Allocation){((uint64_t)last_slot << SLOT_SHIFT) + slot_start, bytes, data, data + bytes, device, false};
     slots[last_slot] = allocation;
+    allocation_count++;
     return allocation;
 }
 
 void allocation_destroy(Allocation *allocation)
 {
     slots[allocation->address >> SLOT_SHIFT] = NULL;
+    allocation_count--;
     munmap(allocation->data, mapped_bytes(allocation->bytes));
     free(allocation);
 }

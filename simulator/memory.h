@@ -17,6 +17,10 @@ typedef struct {
     bool is_variable; /* of a module, so that every launch may use it */
 } Allocation;
 
+enum { MOST_ALLOCATIONS = (1 << 14) - 1 };
+
+/* Whether there are that many, over all devices. */
+bool allocations_are_exhausted(void);
 /* Unwritten memory aligned to 256 bytes and no more, or NULL. */
 Allocation *allocation_create(int device, uint64_t bytes);
 void allocation_destroy(Allocation *allocation);

@@ -46,6 +46,15 @@ bool cursor_entry(Cursor *text, Arena *arena, const char **name, const char **va
     return true;
 }
 
+const char *entry_text(const char *entries, const char *wanted, Arena *arena)
+{
+    const char *name, *value;
+    for (Cursor text = cursor_of(entries); cursor_entry(&text, arena, &name, &value);)
+        if (strcmp(name, wanted) == 0)
+            return value;
+    return NULL;
+}
+
 const char *cursor_find(Cursor cursor, const char *text)
 {
     return memmem(cursor.at, cursor_length(cursor), text, strlen(text));

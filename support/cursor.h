@@ -25,6 +25,8 @@ bool cursor_dims(Cursor *cursor, const char *brackets, Dims *dims);
 bool cursor_string(Cursor *cursor, Writer *bytes);
 /* The next `name=value` of a list in braces, where the value is quoted, in braces, or one word. */
 bool cursor_entry(Cursor *text, Arena *arena, const char **name, const char **value);
+/* The value of one name in such a list, or NULL. */
+const char *entry_text(const char *entries, const char *wanted, Arena *arena);
 
 /* Where `text` first is in what is left, or NULL. */
 const char *cursor_find(Cursor cursor, const char *text);

@@ -71,12 +71,32 @@ Buffer plan_counters(Planner *planner, int64_t count)
     return (Buffer){SPACE_COUNTER, 0, 0, bytes, ACCESS_UPDATE};
 }
 
+/* A fusion is known by its costliest kind of instruction, and among those by the last that has a name. */
+static const Instr *representative(const Instr *instr)
+{
+    const Instr *best = instr;
+    int best_weight = 0;
+    FOR_EACH_INSTR(inner, instr->op == OP_FUSION ? instr->called[0] : &(Computation){0}) {
+        const Instr *candidate = representative(inner);
+        Op op = candidate->op;
+        bool is_product = op == OP_DOT || op == OP_CONVOLUTION;
+        bool is_view = instr_is_view(candidate) || op == OP_BITCAST || op == OP_CONVERT || op == OP_TUPLE ||
+                       op == OP_GET_TUPLE_ELEMENT;
+        int weight = is_product ? 4 : candidate->called_count ? 3 : is_view ? 1 : 2;
+        if (candidate->operand_count && annotation_find(candidate->annotations, "metadata") && weight >= best_weight)
+            best = candidate, best_weight = weight;
+    }
+    return best;
+}
+
 Step *plan_step(Planner *planner, Steps *steps, StepKind kind, const Instr *instr)
 {
     Arena *arena = &planner->plan->arena;
     const char *config = instr->attributes->config;
+    Provenance provenance = provenance_of(representative(instr)->annotations, &planner->frames, planner->arena);
     VEC_PUSH(arena, steps,
-             (Step){kind, printable_name(arena, instr->name), .config = config ? arena_string(arena, config) : NULL});
+             (Step){kind, printable_name(arena, instr->name), .config = config ? arena_string(arena, config) : NULL,
+                    .scope = provenance_scope(provenance, arena), .source = provenance_source(provenance, arena)});
     return &steps->at[steps->count - 1];
 }
 
@@ -196,9 +216,10 @@ static void plan_signature(Plan *plan, const Computation *entry)
         argument.split = module_split(entry->module, false, i, argument.dims.count, &plan->arena);
         VEC_PUSH(&plan->arena, &plan->arguments, argument);
     }
+    const char *const *names = result_names(entry->module, entry->root->operand_count, &plan->arena);
     for (int i = 0; i < entry->root->operand_count; i++) {
         const Shape *shape = module_declared_shape(entry->module, true, i, entry->root->operands[i]->shape);
-        Array result = {.name = arena_format(&plan->arena, "out_%d", i), .type = shape->type, .dims = shape->dims};
+        Array result = {.name = names[i], .type = shape->type, .dims = shape->dims};
         result.is_donated = shape_bytes(shape) && entry->root->places[i].kind == PLACE_ARGUMENT;
         result.donor = result.is_donated ? entry->root->places[i].position : 0;
         result.split = module_split(entry->module, true, i, result.dims.count, &plan->arena);
@@ -246,6 +267,8 @@ bool backend_generate(const Module *module, const CompileOptions *options, Plan 
     plan->name = printable_name(&plan->arena, module->name);
     plan->extra_devices = module->device_count - 1;
     plan->temp_bytes = module->temp_bytes;
+    plan->tolerance = module->tolerance;
+    planner.frames = module_stack_frames(module, planner.arena);
     plan_signature(plan, module->entry);
     bool planned = plan_computation(&planner, &plan->steps, module->entry, NULL);
     *source = planner_finish(&planner);

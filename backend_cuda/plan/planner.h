@@ -4,6 +4,7 @@
 
 #include "backend_cuda/backend.h"
 #include "backend_cuda/nvrtc/device_library.h"
+#include "ir/text/provenance.h"
 
 typedef struct {
     const CompileOptions *options;
@@ -20,6 +21,7 @@ typedef struct {
     Writer constants;
     /* Kernels run one after another, so they all share the scratch memory that follows the temporaries. */
     int64_t scratch_offset;
+    StackFrames frames;
 } Planner;
 
 /* Removes the first of the upcoming instructions. */

@@ -1,5 +1,6 @@
 /* Attributes with no effect on values become annotations, in HLO's spelling. A malformed one only warns. */
 #include "frontend/stablehlo/reader.h"
+#include "ir/text/provenance.h"
 #include "ir/text/stablehlo_ops.h"
 #include "support/cursor.h"
 
@@ -14,21 +15,37 @@ static const Term *location_name(const Reader *reader, const Term *term)
     return NULL;
 }
 
+/* Looks through a stack from its innermost frame, `"file":line:column`, until it meets the user's own code. */
+static void find_place(const Reader *reader, const Term *terms, Provenance *place, int *steps_left)
+{
+    for (; terms && --*steps_left > 0 && (!place->file || is_package_file(place->file)); terms = terms->next) {
+        const Term *term = resolve_alias(reader, terms);
+        bool is_frame = term && term->kind == TERM_STRING && term->type;
+        if (is_frame && (!place->file || !is_package_file(term->text))) {
+            Cursor line = cursor_of(term->type->text);
+            place->file = cursor_integer(&line, &place->line) ? term->text : NULL;
+        } else if (term) {
+            find_place(reader, term->first, place, steps_left);
+        }
+    }
+}
+
 const Annotation *read_location(Reader *reader, const Term *terms)
 {
+    enum { MOST_STEPS = 1024 };
     while (terms && !term_is(terms, "loc("))
         terms = terms->next;
-    const Term *name = location_name(reader, terms);
-    if (!name)
+    if (!terms)
         return NULL;
-    void **slot = map_slot(&reader->metadata, &name, sizeof(Term *));
-    if (!*slot) {
-        Writer text = {.arena = reader->arena};
-        writer_string(&text, "{op_name=");
-        write_quoted(&text, name->text);
-        writer_string(&text, "}");
-        *slot = (void *)annotation_set(reader->module, NULL, "metadata", writer_text(&text));
-    }
+    const Term *name = location_name(reader, terms), *key = name ? name : terms;
+    void **slot = map_slot(&reader->metadata, &key, sizeof(Term *));
+    if (*slot)
+        return *slot;
+    Provenance provenance = {.name = name ? name->text : NULL};
+    find_place(reader, terms->first, &provenance, &(int){MOST_STEPS});
+    if (provenance.name || provenance.file)
+        *slot =
+            (void *)annotation_set(reader->module, NULL, "metadata", provenance_metadata(provenance, reader->arena));
     return *slot;
 }
 

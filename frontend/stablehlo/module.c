@@ -2,6 +2,7 @@
  * lowered. */
 #include "frontend/common.h"
 #include "frontend/stablehlo/reader.h"
+#include "ir/text/arguments.h"
 
 enum { MAX_INLINED_DEPTH = 64, MAX_INLINED_INSTRUCTIONS = 1 << 22 };
 
@@ -297,6 +298,22 @@ static void mark_result_shardings(Reader *reader, Computation *computation, cons
     }
 }
 
+/* JAX gives each result's path in `jax.result_info`. */
+static void read_result_paths(Reader *reader, const FunctionType *type)
+{
+    Writer paths = {.arena = reader->arena};
+    bool has_name = false;
+    for (int i = 0; i < type->results.count && i < type->result_attributes.count; i++) {
+        const Term *path = dictionary_find(&type->result_attributes.at[i], "jax.result_info");
+        if (type->results.at[i]->type != TYPE_TOKEN)
+            writer_format(&paths, "%s\n", path ? path->text : "");
+        has_name |= path && is_path_with_name(path->text);
+    }
+    Module *module = reader->module;
+    if (has_name)
+        module->annotations = add_frontend_attribute(reader, module->annotations, RESULT_PATHS, writer_text(&paths));
+}
+
 static const Term *body_of(Reader *reader, const Statement *function)
 {
     const Term *region = region_of(function);
@@ -345,8 +362,10 @@ static void lower_function(Reader *reader, Function *function)
     for (int i = 0; i < type.results.count; i++)
         type.results.at[i] = type.results.count == 1 ? returned : returned->elements[i];
     mark_result_shardings(reader, computation, &type);
-    if (computation == reader->module->entry)
+    if (computation == reader->module->entry) {
         read_donations(reader, &type);
+        read_result_paths(reader, &type);
+    }
 }
 
 /* JAX writes these attributes in the dialect `mhlo`, and other producers in `stablehlo`. */

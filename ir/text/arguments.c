@@ -1,17 +1,10 @@
 #include "ir/text/arguments.h"
 
+#include <ctype.h>
 #include <string.h>
 
+#include "ir/text/provenance.h"
 #include "support/cursor.h"
-
-const char *metadata_name(Arena *arena, const Annotation *annotations)
-{
-    const char *metadata = annotation_find(annotations, "metadata"), *name, *value;
-    for (Cursor text = cursor_of(metadata ? metadata : ""); cursor_entry(&text, arena, &name, &value);)
-        if (!strcmp(name, "op_name"))
-            return value;
-    return NULL;
-}
 
 /* A module that was cut out of another has parameters that are named after an op, as in jit(f)/add. */
 static bool is_name_of_op(const char *name)
@@ -21,8 +14,57 @@ static bool is_name_of_op(const char *name)
 
 const char *argument_name(Arena *arena, const Instr *parameter)
 {
-    const char *name = metadata_name(arena, parameter->annotations);
+    const char *name = provenance_of(parameter->annotations, NULL, arena).name;
     return printable_name(arena, name && *name && !is_name_of_op(name) ? name : parameter->name);
+}
+
+/* result['norm'][0] becomes norm.0. A path of nothing but indices says no more than the result's number, and gives "".
+ */
+static const char *dotted_path(Arena *arena, Cursor path)
+{
+    Writer name = {.arena = arena};
+    bool has_word = false;
+    cursor_take(&path, "result");
+    for (Writer step; step = (Writer){.arena = arena}, cursor_take(&path, "[") || cursor_take(&path, ".");) {
+        bool is_quoted = cursor_string(&path, &step);
+        size_t length = is_quoted ? 0 : strcspn(path.at, "[].\n");
+        writer_bytes(&step, path.at, length);
+        path.at += length;
+        cursor_take(&path, "]");
+        has_word |= is_quoted || (length && !isdigit((unsigned char)*step.data) && *step.data != '<');
+        writer_format(&name, "%s%s", name.length ? "." : "", writer_text(&step));
+    }
+    return has_word ? printable_name(arena, writer_text(&name)) : "";
+}
+
+bool is_path_with_name(const char *path)
+{
+    Arena arena = {0};
+    bool has_name = *dotted_path(&arena, cursor_of(path));
+    arena_release(&arena);
+    return has_name;
+}
+
+const char *const *result_names(const Module *module, int count, Arena *arena)
+{
+    const char *attributes = annotation_find(module->annotations, "frontend_attributes");
+    const char *paths = attributes ? entry_text(attributes, RESULT_PATHS, arena) : NULL;
+    const char **names = ARENA_ARRAY(arena, const char *, count);
+    Map taken = {.arena = arena};
+    int path_count = 0;
+    for (const char *at = paths; at && *at; at++)
+        path_count += *at == '\n';
+    for (int i = 0; i < count; i++)
+        *map_string_slot(&taken, names[i] = arena_format(arena, "out_%d", i)) = names;
+    for (int i = 0; path_count == count && i < count; i++) {
+        Cursor path = {paths, paths + strcspn(paths, "\n")};
+        const char *name = dotted_path(arena, path);
+        void **slot = map_string_slot(&taken, name);
+        names[i] = *name && !*slot ? name : names[i];
+        *slot = names;
+        paths = path.end + 1;
+    }
+    return names;
 }
 
 /* `live` has a table for each computation, by id, of the instructions that it needs. */

@@ -30,6 +30,7 @@ typedef struct {
     const char **names;        /* by computation, once it is in `functions` */
     ComputationList functions; /* those printed, and those still to be */
     Map taken_names, leaf_starts;
+    StackFrames frames;
 } Printer;
 
 static Values print_body(Printer *p, const Computation *computation, Values arguments);
@@ -178,7 +179,7 @@ static Values print_call(Printer *p, Computation *callee, Values operands, const
     print_dictionary(p, &entries);
     print_types(p, " : (", operands, ")");
     print_result_types(p, results);
-    write_mlir_location(p->out, instr ? metadata_name(p->arena, instr->annotations) : NULL);
+    write_mlir_location(p->out, provenance_of(instr ? instr->annotations : NULL, &p->frames, p->arena));
     return results;
 }
 
@@ -319,7 +320,7 @@ static Values print_op(Printer *p, const Instr *instr, const Values *operands, V
     print_types(p, is_short ? " : " : " : (", is_short ? results : flat, is_short ? "" : ")");
     if (!is_short)
         print_result_types(p, results);
-    write_mlir_location(p->out, metadata_name(p->arena, instr->annotations));
+    write_mlir_location(p->out, provenance_of(instr->annotations, &p->frames, p->arena));
     return results;
 }
 
@@ -384,7 +385,7 @@ static Values print_body(Printer *p, const Computation *computation, Values argu
 static const char *parameter_location(Printer *p, const Instr *parameter, const char *value)
 {
     if (parameter->parent != p->module->entry || shape_leaf_count(parameter->shape) > 1)
-        return metadata_name(p->arena, parameter->annotations);
+        return provenance_of(parameter->annotations, NULL, p->arena).name;
     const char *name = argument_name(p->arena, parameter);
     return strcmp(name, value + strlen("%")) != 0 ? name : NULL;
 }
@@ -410,7 +411,8 @@ static void print_arguments(Printer *p, const Computation *computation, Values a
             writer_format(p->out, "%s%s: ", position ? ", " : "", arguments.at[position].name);
             write_mlir_type(p->out, arguments.at[position].shape);
             print_dictionary(p, &entries);
-            write_mlir_location(p->out, parameter_location(p, parameter, arguments.at[position].name));
+            write_mlir_location(p->out,
+                                (Provenance){.name = parameter_location(p, parameter, arguments.at[position].name)});
         }
     }
 }
@@ -460,6 +462,7 @@ bool print_stablehlo(Module *module, Writer *writer, Diag *diag)
                  writer,
                  diag,
                  .depth = 1,
+                 .frames = module_stack_frames(module, &arena),
                  .callers = ARENA_ARRAY(&arena, int, module->id_limit),
                  .names = ARENA_ARRAY(&arena, const char *, module->id_limit),
                  .taken_names = {.arena = &arena},

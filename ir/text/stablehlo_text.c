@@ -108,12 +108,18 @@ void write_mlir_literal(Writer *out, const Shape *shape, const void *elements)
     write_mlir_type(out, shape);
 }
 
-void write_mlir_location(Writer *out, const char *name)
+void write_mlir_location(Writer *out, Provenance provenance)
 {
-    if (!name)
+    if (!provenance.name && !provenance.file)
         return;
     writer_string(out, " loc(");
-    write_mlir_string(out, name);
+    if (provenance.name)
+        write_mlir_string(out, provenance.name);
+    if (provenance.file) {
+        writer_string(out, provenance.name ? "(" : "");
+        write_mlir_string(out, provenance.file);
+        writer_format(out, ":%" PRId64 ":0%s", provenance.line, provenance.name ? ")" : "");
+    }
     writer_string(out, ")");
 }
 

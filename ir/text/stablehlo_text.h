@@ -3,6 +3,7 @@
 #define HLOC_IR_TEXT_STABLEHLO_TEXT_H
 
 #include "ir/ir.h"
+#include "ir/text/provenance.h"
 
 void write_mlir_string(Writer *out, const char *text);
 /* An array's or a token's type. */
@@ -10,7 +11,7 @@ void write_mlir_type(Writer *out, const Shape *shape);
 /* `dense<...> : type`. NULL elements are elided. */
 void write_mlir_literal(Writer *out, const Shape *shape, const void *elements);
 /* ` loc("name")`, unless the name is NULL. */
-void write_mlir_location(Writer *out, const char *name);
+void write_mlir_location(Writer *out, Provenance provenance);
 
 /* The functions below add entries to a dictionary, whose text is kept without its braces. */
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ir/builder.h"
+#include "ir/text/provenance.h"
 #include "passes/expand/expansions.h"
 #include "passes/lower/lower.h"
 #include "passes/pass.h"
@@ -12,6 +13,8 @@ enum { MAX_ADDED_INSTRS = 1 << 22 };
 typedef struct {
     Arena *scratch;
     Computation **shared; /* by id: the one copy of a reducer, comparator or the like */
+    StackFrames frames;
+    Provenance call; /* of the calls that the copy is within */
 } Inliner;
 
 static Computation *copy_computation(Inliner *inliner, const Computation *computation);
@@ -48,11 +51,37 @@ static Instr *build_started(Inliner *inliner, Builder *b, const Shape *shape, In
     return build_tuple(b, elements, shape->element_count);
 }
 
+static Provenance provenance_here(const Inliner *inliner, const Instr *instr)
+{
+    Provenance own = provenance_of(instr->annotations, &inliner->frames, inliner->scratch);
+    return provenance_within(inliner->call, own, inliner->scratch);
+}
+
+static Instr *copy_call(Inliner *inliner, Builder *b, const Instr *call, Instr *const *operands)
+{
+    Provenance outer = inliner->call;
+    inliner->call = provenance_here(inliner, call);
+    Instr *result = copy_body(inliner, b, call->called[0], operands);
+    inliner->call = outer;
+    return result;
+}
+
+static void adapt_annotations(const Inliner *inliner, Instr *copy)
+{
+    Module *module = copy->parent->module;
+    /* It names instructions, which may be gone or doubled. Side effects keep their order without it. */
+    if (annotation_find(copy->annotations, "control-predecessors"))
+        copy->annotations = annotation_set(module, copy->annotations, "control-predecessors", NULL);
+    if (inliner->call.name || inliner->call.file)
+        copy->annotations = annotation_set(module, copy->annotations, "metadata",
+                                           provenance_metadata(provenance_here(inliner, copy), inliner->scratch));
+}
+
 static Instr *copy_instr(Inliner *inliner, Builder *b, const Instr *instr, Instr *const *operands)
 {
     b->location = instr->location;
     switch (instr->op) {
-    case OP_CALL:
+    case OP_CALL: return copy_call(inliner, b, instr, operands);
     case OP_FUSION: return copy_body(inliner, b, instr->called[0], operands);
     case OP_ASYNC_START: {
         Instr *result = copy_body(inliner, b, instr->called[0], operands);
@@ -65,9 +94,7 @@ static Instr *copy_instr(Inliner *inliner, Builder *b, const Instr *instr, Instr
     default: break;
     }
     Instr *copy = build_clone(b, instr, operands);
-    /* It names instructions, which may be gone or doubled. Side effects keep their order without it. */
-    if (annotation_find(copy->annotations, "control-predecessors"))
-        copy->annotations = annotation_set(builder_module(b), copy->annotations, "control-predecessors", NULL);
+    adapt_annotations(inliner, copy);
     for (int i = 0; i < instr->called_count; i++) {
         Computation **shared = &inliner->shared[instr->called[i]->id];
         if (instr->op == OP_WHILE || instr->op == OP_CONDITIONAL || instr->op == OP_SCAN)
@@ -117,7 +144,8 @@ static bool inline_calls(PassContext *context)
         return false;
     /* An argument need not have the layout that its parameter declares. */
     expand_bitcasts(module, context->scratch);
-    Inliner inliner = {context->scratch, ARENA_ARRAY(context->scratch, Computation *, module->id_limit)};
+    Inliner inliner = {context->scratch, ARENA_ARRAY(context->scratch, Computation *, module->id_limit),
+                       .frames = module_stack_frames(module, context->scratch)};
     module->entry = copy_computation(&inliner, module->entry);
     return true;
 }

@@ -2,6 +2,7 @@
 #include "runtime/plan/plan.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "runtime/plan/step_type.h"
 
@@ -213,7 +214,23 @@ static void print_buffer(Buffer buffer, Writer *writer)
     writer_format(writer, ":%" PRId64, buffer.bytes);
 }
 
-static void print_steps(const Plan *plan, const Steps *steps, Writer *writer)
+/* " in scope at source" */
+static const char *place_text(const Step *step, Arena *arena)
+{
+    const char *scope = step->scope ? step->scope : "", *source = step->source ? step->source : "";
+    return printable_name(arena,
+                          arena_format(arena, "%s%s%s%s", *scope ? " in " : "", scope, *source ? " at " : "", source));
+}
+
+const char *step_label(const Plan *plan, const Step *step, Arena *arena)
+{
+    const char *kind = step->kind == STEP_KERNEL ? plan->kernels.at[step->kernel].name : step_type(step)->name;
+    const char *number = step->kind == STEP_KERNEL ? strrchr(kind, '_') : NULL;
+    return arena_format(arena, "%.*s%s", number ? (int)(number - kind) : (int)strlen(kind), kind,
+                        place_text(step, arena));
+}
+
+void plan_print_steps(const Plan *plan, const Steps *steps, Writer *writer)
 {
     for (int i = 0; i < steps->count; i++) {
         const Step *step = &steps->at[i];
@@ -231,10 +248,10 @@ static void print_steps(const Plan *plan, const Steps *steps, Writer *writer)
             writer_string(&line, shown++ ? ", " : " (");
             print_buffer(step->buffers.at[j], &line);
         }
-        writer_line(writer, "%s%s", writer_text(&line), shown ? ")" : "");
+        writer_line(writer, "%s%s%s", writer_text(&line), shown ? ")" : "", place_text(step, writer->arena));
         for (int j = 0; j < step->bodies.count; j++) {
             writer_open(writer, "body %d", j);
-            print_steps(plan, &step->bodies.at[j], writer);
+            plan_print_steps(plan, &step->bodies.at[j], writer);
             writer_close(writer);
         }
     }
@@ -265,5 +282,5 @@ void plan_print(const Plan *plan, Writer *writer)
     print_arrays("result", plan->results.at, plan->results.count, writer);
     writer_line(writer, "temp %" PRId64 " bytes, constant %" PRId64 " bytes, counter %" PRId64 " bytes\n",
                 plan->temp_bytes, plan->constants.size, plan->counter_bytes);
-    print_steps(plan, &plan->steps, writer);
+    plan_print_steps(plan, &plan->steps, writer);
 }

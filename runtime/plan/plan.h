@@ -76,6 +76,8 @@ struct Step {
     int64_t kernel, count;
     const char *config; /* the kernel's configuration or the library's algorithm that was chosen; else NULL or empty */
     void *payload;      /* of the type that its kind has, if it has one */
+    /* Where it comes from in the user's program, as "encoder/dot_general" and "model.py:12"; else NULL or empty. */
+    const char *scope, *source;
 };
 
 typedef struct {
@@ -84,6 +86,7 @@ typedef struct {
     int64_t architecture;
     int64_t extra_devices; /* beyond the first; all run the same steps */
     bool dependent_launch; /* the kernel of each kernel step waits for earlier work itself, so it may start early */
+    double tolerance;      /* the floor that ir/analysis/tolerance.h gives the module, or 0 */
     VEC(Array) arguments;
     VEC(Array) results;
     int64_t temp_bytes, counter_bytes;
@@ -123,8 +126,12 @@ const char *array_text(Arena *arena, const Array *array);
 bool plan_validate(const Plan *plan, const char *context, Diag *diag);
 /* Whether any step, at any depth, is of that kind. */
 bool steps_include(const Steps *steps, StepKind kind);
+/* As in "matmul in encoder/dot_general at model.py:12", with as much as is known. A kernel goes by its shape. */
+const char *step_label(const Plan *plan, const Step *step, Arena *arena);
 /* A listing of a valid plan, for people. */
 void plan_print(const Plan *plan, Writer *writer);
+/* Only the steps of that. */
+void plan_print_steps(const Plan *plan, const Steps *steps, Writer *writer);
 
 /* For each argument of a valid plan, whether its contents may reach a step or a result. */
 const bool *plan_reads_arguments(const Plan *plan, Arena *arena);

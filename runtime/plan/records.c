@@ -61,8 +61,10 @@ static const Field step_fields[] = {
     LIST(5, Step, bodies, body_fields),
     FIELD(6, Step, kernel, AS_WORD),
     FIELD(7, Step, count, AS_WORD),
-    /* Tags 8 to 12 are for payloads. */
+    /* The tags between these are for payloads. */
     FIELD(13, Step, config, AS_STRING),
+    FIELD(32, Step, scope, AS_STRING),
+    FIELD(33, Step, source, AS_STRING),
     {0},
 };
 
@@ -84,6 +86,7 @@ static const Field plan_fields[] = {
     LIST(10, Plan, steps, step_fields),
     FIELD(11, Plan, extra_devices, AS_WORD),
     FIELD(12, Plan, dependent_launch, AS_BOOL),
+    FIELD(13, Plan, tolerance, AS_WORD),
     {0},
 };
 /* clang-format on */

@@ -19,6 +19,8 @@ typedef struct {
     const char *(*validate)(const Plan *plan, const Step *step);
     /* Writes what is particular to the step, within a line. Both functions may be NULL. */
     void (*describe)(const Plan *plan, const Step *step, Writer *writer);
+    /* The title of the library that it opens. NULL if it opens none. */
+    const char *(*library)(const Step *step);
     const struct StepRunner *runner; /* for the executor alone */
 } StepType;
 

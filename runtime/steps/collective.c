@@ -207,6 +207,12 @@ static const Field collective_fields[] = {
 /* clang-format on */
 
 /* Starts the collective on the communication stream, under the number `count`. */
+static const char *library_title(const Step *step)
+{
+    (void)step;
+    return nccl_library.file.title;
+}
+
 const StepType collective_step = {"start",
                                   "library",
                                   .needs_host = true,
@@ -214,6 +220,7 @@ const StepType collective_step = {"start",
                                   .payload = PAYLOAD(12, Collective, collective_fields),
                                   .validate = validate_collective,
                                   .describe = describe_collective,
+                                  .library = library_title,
                                   STEP_RUNNER(enqueue_collective, prepare_collective)};
 /* Holds back later steps until collective `count` has finished. */
 const StepType wait_step = {"wait", .needs_host = true, .describe = describe_number,

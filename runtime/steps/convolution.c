@@ -174,10 +174,17 @@ static const Field convolution_fields[] = {
 /* clang-format on */
 
 /* From buffers 0 and 1 to buffer 2. */
+static const char *library_title(const Step *step)
+{
+    (void)step;
+    return dnn_library.file.title;
+}
+
 const StepType convolution_step = {"convolution",
                                    "library",
                                    .buffer_count = ANY_NUMBER,
                                    .payload = PAYLOAD(9, Convolution, convolution_fields),
                                    .validate = validate,
                                    .describe = describe,
+                                   .library = library_title,
                                    STEP_RUNNER(enqueue, prepare, release)};

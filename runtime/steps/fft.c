@@ -98,10 +98,17 @@ static const Field fft_fields[] = {
 /* clang-format on */
 
 /* From buffer 0 to buffer 1. */
+static const char *library_title(const Step *step)
+{
+    (void)step;
+    return fft_library.file.title;
+}
+
 const StepType fft_step = {"fft",
                            "library",
                            .buffer_count = 2,
                            .payload = PAYLOAD(10, Fft, fft_fields),
                            .validate = validate,
                            .describe = describe,
+                           .library = library_title,
                            STEP_RUNNER(enqueue, prepare, release)};

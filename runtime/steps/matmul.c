@@ -474,10 +474,17 @@ static const Field matmul_fields[] = {
 };
 /* clang-format on */
 
+static const char *library_title(const Step *step)
+{
+    (void)step;
+    return blas_library.file.title;
+}
+
 const StepType matmul_step = {"matmul",
                               "library",
                               .buffer_count = MATMUL_BUFFER_COUNT,
                               .payload = PAYLOAD(8, Matmul, matmul_fields),
                               .validate = validate,
                               .describe = describe,
+                              .library = library_title,
                               STEP_RUNNER(enqueue, prepare, release)};

@@ -170,6 +170,12 @@ static const Field solver_fields[] = {
 /* clang-format on */
 
 /* Its buffers are the routine's arrays. */
+static const char *library_title(const Step *step)
+{
+    const LibraryType *library = solver_method(step->payload).library;
+    return library ? library->file.title : "LAPACK";
+}
+
 const StepType solver_step = {"solver",
                               "library",
                               .needs_host = true,
@@ -177,4 +183,5 @@ const StepType solver_step = {"solver",
                               .payload = PAYLOAD(14, Solver, solver_fields),
                               .validate = validate,
                               .describe = describe,
+                              .library = library_title,
                               STEP_RUNNER(enqueue, prepare, release)};

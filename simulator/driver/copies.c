@@ -66,6 +66,10 @@ CUresult simulated_allocate(CUdeviceptr *address, size_t bytes)
     Context *context = current_context();
     if (!bytes)
         return call_fail(CUDA_ERROR_INVALID_VALUE, "an allocation cannot be empty");
+    if (allocations_are_exhausted())
+        return call_fail(CUDA_ERROR_NOT_SUPPORTED,
+                         "the simulator holds at most %d buffers at once, where a GPU has no such limit",
+                         MOST_ALLOCATIONS);
     Allocation *allocation = bytes <= free_bytes(context) ? allocation_create(context->device, bytes) : NULL;
     if (!allocation)
         return call_fail(CUDA_ERROR_OUT_OF_MEMORY, "cannot allocate %zu bytes with %" PRIu64 " free on the device",
