@@ -4,7 +4,7 @@ BUILD ?= build$(if $(SANITIZE),/sanitize)
 DOWNLOADS ?= $(BUILD:%/sanitize=%)
 CFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc)
-TESTS ?= tests/unit tests/lit tests/regressions
+TESTS ?= tests/unit tests/lit
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 
@@ -116,12 +116,13 @@ unit-test: $(UNIT_TESTS) test-tools
 	@$(RUN_TESTS) tests/unit
 
 lit-test: plugin test-tools
-	@$(RUN_TESTS) $(filter-out tests/unit tests/regressions,$(TESTS))
+	@$(RUN_TESTS) $(filter-out tests/unit,$(TESTS))
 
 # One of the reports runs a unit test.
 regress: all $(BUILD)/tests/bf16_normalization_test test-tools
-	@$(RUN_TESTS) --no-progress-bar --print-result-after=all --param=reports="$(REPORTS)" \
-		$(if $(JUNIT),--xunit-xml-output="$(JUNIT)") tests/regressions
+	@rm -rf $(BUILD)/lit/regressions
+	@HLOC_VERIFY_EACH=1 HLOC_TUNE=off $(BUILD)/bin/hloc regress "$(or $(REPORTS),tests/regressions)" \
+		--run-commands --keep=$(BUILD)/lit/regressions $(if $(JUNIT),--junit="$(JUNIT)")
 
 random: all
 	@PATH="$(abspath $(BUILD))/bin:$$PATH" HLOC_VERIFY_EACH=1 XDG_CACHE_HOME=/dev/null \

@@ -117,6 +117,10 @@ int hloc_argument_count(const hloc_model *model);
 int hloc_result_count(const hloc_model *model);
 const hloc_array *hloc_argument(const hloc_model *model, int index);
 const hloc_array *hloc_result(const hloc_model *model, int index);
+/* The index of the array of that name, or -1 if there is none or several fit. The name may be spelled as a key of a
+ * checkpoint is: "h.0.w" finds params['h'][0]['w']. A result is also found as "out_N". */
+int hloc_find_argument(const hloc_model *model, const char *name);
+int hloc_find_result(const hloc_model *model, const char *name);
 
 /* ---- Devices and their memory ---- */
 
@@ -151,6 +155,13 @@ void hloc_buffer_free(hloc_buffer *buffer);
 hloc_error *hloc_shards_write(const hloc_array *array, hloc_buffer *const *shards, int count, const void *whole,
                               size_t bytes);
 hloc_error *hloc_shards_read(const hloc_array *array, hloc_buffer *const *shards, int count, void *whole, size_t bytes);
+
+/* Fills arguments from safetensors files, whose keys go to them by the rules of hlorun. The buffers are laid out as for
+ * hloc_run. An argument whose buffers are NULL is left to the caller. The files must hold every other one that the
+ * model reads, and nothing is written unless they do. Keys that name no argument are skipped. The files are mapped, and
+ * must not be written to during the call. */
+hloc_error *hloc_arguments_load(const hloc_model *model, const char *const *paths, int path_count,
+                                hloc_buffer *const *arguments, int argument_count);
 
 /* ---- Executables: models on their devices ---- */
 

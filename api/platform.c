@@ -2,6 +2,12 @@
 
 #include "simulator/simulator.h"
 
+const PlatformName platform_names[] = {
+    [PLATFORM_CUDA] = {"cuda", "the GPU"},
+    [PLATFORM_SIM] = {"sim", "the simulator"},
+    [PLATFORM_INTERPRETER] = {"interpreter", "the interpreter"},
+};
+
 /* A driver that is too old answers too, so that its error is not hidden behind the simulator. */
 static bool gpu_answers(Platform *platform)
 {

@@ -10,6 +10,12 @@ enum { NEWEST_SIMULATED_ARCHITECTURE = 90 };
 typedef enum { PLATFORM_AUTO, PLATFORM_CUDA, PLATFORM_SIM, PLATFORM_INTERPRETER } PlatformKind;
 
 typedef struct {
+    const char *word, *title; /* "sim", "the simulator" */
+} PlatformName;
+
+extern const PlatformName platform_names[];
+
+typedef struct {
     PlatformKind kind; /* never PLATFORM_AUTO */
     Platform platform; /* empty for the interpreter */
     Gpu gpu;           /* what to compile for, unless the user says */

@@ -6,8 +6,6 @@
 #include "ir/analysis/collective.h"
 #include "ir/ir.h"
 
-/* The scanners count in `int`. */
-enum { MAX_SOURCE_BYTES = 1 << 30 };
 /* The most ids that one attribute's groups of devices may hold. */
 enum { MAX_GROUP_IDS = MAX_DEVICES };
 

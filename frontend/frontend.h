@@ -5,6 +5,9 @@
 
 #include "ir/ir.h"
 
+/* The scanners count in `int`. */
+enum { MAX_SOURCE_BYTES = 1 << 30 };
+
 /* A zeroed one is the default. */
 typedef struct {
     int module_number;  /* in a file that has several, from 1 */

@@ -154,7 +154,8 @@ static bool run_local(Frame *frame, const Instr *instr, const Spread *operands, 
     if (instr->op == OP_CONSTANT && !instr->literal && shape_bytes(instr->shape))
         return diag_error(frame->machine->diag, instr->location,
                           "the elements of constant '%s' were elided: export the module with large constants printed "
-                          "(print_large_constants), or pass the array as an argument",
+                          "(print_large_constants), or pass the array as an argument. To reproduce a fault, "
+                          "--fill-constants gives it seeded values",
                           instr->name);
     if (instr->op == OP_RNG)
         return diag_error(frame->machine->diag, instr->location, "rng has no values until the pass 'expand-rng' runs");

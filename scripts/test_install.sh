@@ -41,9 +41,30 @@ use_tools() {
     "$bin/hlorun" "$root/examples/mlp/model.hlo" --platform=sim --input="$root/examples/mlp/inputs.npz" \
         --reference_platform=interpreter --output=checked.npz
     cmp compiled.npz checked.npz
+    "$bin/hlorun" mlp.cubin --platform=sim --input="$root/examples/mlp/inputs.npz" --expected=checked.npz \
+        --output=results.safetensors
+    [[ $("$bin/hloc" inspect mlp.cubin) == *'arguments (5)'* ]] || fail "hloc inspect does not list the arguments"
     grep -q -e '\\-\\-arch=sm_80' "$1/share/man/man1/hloc.1" || fail "hloc.1 lacks the flags"
     grep -q 'bad usage' "$1/share/man/man1/hlorun.1" || fail "hlorun.1 lacks the exit status"
     grep -q hloc_enqueue "$1/share/man/man3/hloc.3" || fail "hloc.3 lacks the functions"
+}
+
+# From a dump folder to a report, with nothing but the installed tools on the PATH.
+triage() {
+    local tools=(env PATH="$1/bin")
+    rm -rf dump reports && mkdir dump reports
+    cp "$root/examples/mlp/model.hlo" dump/module_0000.jit_mlp.before_optimizations.txt
+    echo 'ENTRY e { x = f32[64] parameter(0) c = f32[64] constant({...}) s = f32[64] add(x, c) ROOT y = f32[64] sine(s) }' \
+        >dump/module_0003.jit_wave.before_optimizations.txt
+    [[ $("${tools[@]}" hloc inspect dump) == *jit_mlp*jit_wave* ]] || fail "hloc inspect does not list a dump"
+    "${tools[@]}" hlorun dump --platform=sim --fill-constants --reference_platform=interpreter
+    "${tools[@]}" hloc reduce dump --module=jit_wave --fill-constants --platform=sim -o reports/wave.hlo \
+        --command="! $(command -v grep) -q ' sine('"
+    "${tools[@]}" hloc regress reports
+    sed -i 's/ sine(/ cosine(/' reports/wave.hlo
+    ! "${tools[@]}" hlorun reports/wave.hlo --platform=sim 2>/dev/null || fail "hlorun ignores a false EXPECT"
+    ! "${tools[@]}" hloc regress reports --junit=results.xml &>/dev/null || fail "hloc regress passes a false EXPECT"
+    grep -q 'failures="1"' results.xml || fail "the JUnit file lacks the failure"
 }
 
 exported() { nm --defined-only --extern-only "$@" | awk 'NF == 3 { print $3 }' | sort; }
@@ -78,11 +99,12 @@ use_libraries() {
         [[ $("./$program" 2>&1) == "17.5 35 52.5 70" ]] || fail "the $program example gives: $("./$program" 2>&1)"
     done
     cc "${flags[@]}" "$root/tests/install/runtime_only.c" "${runtime[@]}" -Wl,-rpath,"$1/lib" -o runtime_only
-    ./runtime_only mlp.cubin
+    ./runtime_only mlp.cubin results.safetensors
 }
 
 use() {
     use_tools "$1"
+    triage "$1"
     check_libraries "$1"
     use_libraries "$1"
 }

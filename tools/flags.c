@@ -90,6 +90,14 @@ static const char *take_count(Setting setting)
     return !isdigit((unsigned char)*setting.text) || *end || count < 1 || count > INT_MAX ? "a positive integer" : NULL;
 }
 
+static const char *take_module(Setting setting)
+{
+    Flags *flags = (Flags *)((char *)setting.field - offsetof(Flags, module_name));
+    if (take_count((Setting){.text = setting.text, .field = &flags->module_number}))
+        flags->module_number = 0;
+    return *setting.text ? take_text(setting) : "a number or a name";
+}
+
 static const char *take_seed(Setting setting)
 {
     char *end;
@@ -182,7 +190,8 @@ enum {
     TUNERS = COMMAND_COMPILE | COMMAND_RUN,
     RUNNERS = COMMAND_RUN | COMMAND_REDUCE,
     WRITERS = COMMAND_COMPILE | COMMAND_OPT | COMMAND_TRANSLATE | COMMAND_REDUCE | COMMAND_GRAPH,
-    EVERY = PIPELINE | WRITERS | COMMAND_VERIFY,
+    READERS = PIPELINE | WRITERS | COMMAND_VERIFY,
+    EVERY = READERS | COMMAND_INSPECT | COMMAND_REGRESS,
 };
 
 #define AT(field) offsetof(Flags, field)
@@ -198,12 +207,22 @@ static const Flag table[] = {
     {"mlir-to-hlo", NULL, COMMAND_TRANSLATE, take_direction, AT(language), "the same as --to=hlo"},
     {"before", "PASS", COMMAND_GRAPH, take_pass, AT(before), "draw the module as it is before this pass"},
     {"after", "PASS", COMMAND_GRAPH, take_pass, AT(after), "draw it as it is after this pass"},
+    {"collapse", "auto|fusions|off", COMMAND_GRAPH, take_choice, AT(collapse), "draw each fusion as one node; auto does so for a large module"},
+    {"focus", "NAME", COMMAND_GRAPH, take_text, AT(focus), "draw only the instructions of this name, scope or source line, and their neighbours"},
+    {"radius", "N", COMMAND_GRAPH, take_count, AT(radius), "how many edges from --focus to go; 2 by default"},
+    {"junit", "FILE.xml", COMMAND_REGRESS, take_path, AT(junit), "also write the results as JUnit XML"},
+    {"keep", "DIR", COMMAND_REGRESS, take_path, AT(keep), "keep each report's modules, results and dumps there"},
+    {"run-commands", NULL, COMMAND_REGRESS, take_switch, AT(run_commands), "also run the shell commands of RUN lines; only for reports that you trust"},
+    {"platform", "auto|cuda|sim|interpreter", COMMAND_REGRESS, take_platform, AT(platform), "auto is the interpreter, the simulator and the GPU if one answers"},
+    {"timeout", "SECONDS", COMMAND_REGRESS, take_seconds, AT(timeout), "how long one run may take; 300 by default"},
     {"command", "SHELL", COMMAND_REDUCE, take_text, AT(command), "keep this command failing; it gets the module as $1 and as its input"},
 
     {"platform", "auto|cuda|sim|interpreter", RUNNERS, take_platform, AT(platform), "auto is cuda if a GPU answers, else sim"},
     {"reference-platform", "interpreter", COMMAND_RUN, take_reference, AT(use_reference), "compare the results with the interpreter's"},
     {"input", "FILE", RUNNERS, take_another_path, AT(inputs), "arguments from a .npy, .npz or safetensors file; may be repeated; seeded random by default"},
     {"output", "FILE", COMMAND_RUN, take_path, AT(output), "write the results as out_0, out_1, ... in a .npz, or in FILE.safetensors"},
+    {"output-names", NULL, COMMAND_RUN, take_switch, AT(output_names), "write each result that has a name under that, in place of out_N"},
+    {"expected", "FILE", COMMAND_RUN, take_another_path, AT(expected), "compare the results with those saved in a .npy, .npz or safetensors file; may be repeated"},
     {"compress", NULL, COMMAND_RUN, take_switch, AT(compress), "compress the .npz"},
     {"benchmark", NULL, COMMAND_RUN, take_switch, AT(benchmark), "print the median time of a run"},
     {"profile", NULL, COMMAND_RUN, take_switch, AT(profile), "print a table with a row for each launch"},
@@ -218,8 +237,9 @@ static const Flag table[] = {
     {"input-module", "FILE", COMMAND_RUN, take_another_path, AT(modules), "another way to name a module"},
     {"input-format", "hlo|stablehlo", COMMAND_RUN, take_format, AT(input_format), "not needed: the content tells"},
 
-    {"shape", "NAME=N,...", EVERY, take_more, AT(shapes), "fix the symbolic sizes of a module from jax.export; may be repeated"},
-    {"module", "N", EVERY, take_count, AT(module_number), "take the Nth module of a file that has several"},
+    {"shape", "NAME=N,...", READERS, take_more, AT(shapes), "fix the symbolic sizes of a module from jax.export; may be repeated"},
+    {"module", "N|NAME", READERS, take_module, AT(module_name), "take the Nth module of a file, or that module of a dump folder"},
+    {"fill-constants", NULL, READERS, take_switch, AT(fill_constants), "give seeded values to the constants that a dump left out"},
     {"arch", "sm_80", PIPELINE, take_architecture, AT(architecture), "the GPU to compile for; by default the one present, else sm_80"},
     {"precision", "default|highest", PIPELINE, take_choice, AT(highest_precision), "highest keeps TF32 out of f32 dots and convolutions"},
     {"strict", NULL, PIPELINE, take_switch, AT(strict), "use no fast forms: round after every 16-bit op, divide as IEEE does"},
@@ -261,7 +281,7 @@ static bool take_flag(Flags *flags, Command command, int count, char **words, in
             return diag_error(diag, NO_LOCATION, "%s needs a value: %s", spelling, flag->value);
         text = words[++*at];
     }
-    if (flag->commands & COMMAND_COMPILE && flag->commands != EVERY && flag->offset != AT(stats))
+    if (flag->commands & COMMAND_COMPILE && (flag->commands & READERS) != READERS && flag->offset != AT(stats))
         flags->compile_flag = spelling;
     const char *wanted = flag->take((Setting){flag, text, (char *)flags + flag->offset, &flags->arena});
     return !wanted || diag_error(diag, NO_LOCATION, "%s takes %s, not '%s'", spelling, wanted, text);
@@ -275,6 +295,7 @@ static bool is_xla_flag(const char *word)
 bool flags_parse(Flags *flags, Command command, int count, char **words, Diag *diag)
 {
     *flags = (Flags){.language = LANGUAGE_UNSET,
+                     .words = {(const char **)words, count, count},
                      .iterations = 1,
                      .timeout = DEFAULT_TIMEOUT_SECONDS,
                      .absolute_bound = -1,
@@ -295,6 +316,37 @@ bool flags_parse(Flags *flags, Command command, int count, char **words, Diag *d
     if (saw_xla_flag)
         diag_note(diag, NO_LOCATION, "--xla_* flags have no effect");
     return true;
+}
+
+/* Its field, or the first of its list, is then a pointer that is set. */
+static bool names_a_file(const Flags *flags)
+{
+    for (int i = 0; i < COUNT_OF(table); i++)
+        if ((table[i].take == take_path || table[i].take == take_another_path) &&
+            *(void *const *)((const char *)flags + table[i].offset))
+            return true;
+    return false;
+}
+
+bool flags_with_report(Flags *flags, const Flags *given, Words reported, Location location, Diag *diag)
+{
+    Diag own = {0};
+    bool ok = flags_parse(flags, COMMAND_RUN, reported.count, (char **)reported.at, &own) &&
+              (!names_a_file(flags) || diag_error(&own, NO_LOCATION, "a report's flags may not name a file"));
+    Words words = {0};
+    VEC_PUSH(&own.arena, &words, "--seed=0");
+    for (int i = 0; i < reported.count + given->words.count; i++)
+        VEC_PUSH(&own.arena, &words, i < reported.count ? reported.at[i] : given->words.at[i - reported.count]);
+    arena_release(&flags->arena);
+    if (ok && flags_parse(flags, COMMAND_RUN, words.count, (char **)words.at, &own)) {
+        flags->words = given->words;
+        flags->module_number = given->module_number;
+    } else {
+        ok = diag_error(diag, location, "%.*s", (int)strcspn(own.error + strlen("error: "), "\n"),
+                        own.error + strlen("error: "));
+    }
+    diag_release(&own);
+    return ok;
 }
 
 void flags_describe(Command command, Writer *writer)

@@ -5,6 +5,7 @@
 #include "api/platform.h"
 #include "ir/text/printers.h"
 #include "runtime/plan/cubin.h"
+#include "tools/regress/regress.h"
 #include "tools/report/progress.h"
 #include "tools/report/report.h"
 #include "tools/tool.h"
@@ -35,16 +36,23 @@ static bool check_reduce(const Flags *flags, Diag *diag)
             diag_error(diag, NO_LOCATION, "the interpreter is the reference, so --platform must be cuda or sim"));
 }
 
+static bool check_inspect(const Flags *flags, Diag *diag)
+{
+    return flags->modules.count == 1 ||
+           diag_error(diag, NO_LOCATION, "one cubin or folder is needed, and %d were given", flags->modules.count);
+}
+
 static bool check_graph(const Flags *flags, Diag *diag)
 {
     return check_module(flags, diag) && graph_check(flags, diag);
 }
 
 /* Loads the module, and writes the text that `work` makes of it unless there is none. */
-static bool with_module(const Flags *flags, bool (*work)(const Flags *, Module *, Writer *, Diag *), Diag *diag)
+static bool with_module(const Flags *flags, const char *path, bool (*work)(const Flags *, Module *, Writer *, Diag *),
+                        Diag *diag)
 {
     InputFile file;
-    if (!input_open(&file, flags->modules.at[0], diag))
+    if (!input_open(&file, path, diag))
         return false;
     Module *module = tool_load(flags, &file, NULL, diag);
     input_close(&file);
@@ -137,18 +145,23 @@ static bool draw(const Flags *flags, Module *module, Writer *file, Diag *diag)
 
 static bool run_compile(const Flags *flags, Diag *diag)
 {
-    return with_module(flags, compile, diag);
+    return with_module(flags, flags->modules.at[0], compile, diag);
 }
 
 static bool run_verify(const Flags *flags, Diag *diag)
 {
-    return with_module(flags, NULL, diag);
+    bool ok = true;
+    for (int i = 0; i < flags->modules.count; i++) {
+        ok &= with_module(flags, flags->modules.at[i], NULL, diag);
+        tool_report(diag);
+    }
+    return ok;
 }
 
 static bool run_opt(const Flags *flags, Diag *diag)
 {
     if (!flags->list_passes)
-        return with_module(flags, optimize, diag);
+        return with_module(flags, flags->modules.at[0], optimize, diag);
     for (const Pass *const *pass = pipeline; *pass; pass++)
         printf("%-32s %s\n", (*pass)->name, (*pass)->summary);
     return true;
@@ -156,17 +169,17 @@ static bool run_opt(const Flags *flags, Diag *diag)
 
 static bool run_translate(const Flags *flags, Diag *diag)
 {
-    return with_module(flags, translate, diag);
+    return with_module(flags, flags->modules.at[0], translate, diag);
 }
 
 static bool run_reduce(const Flags *flags, Diag *diag)
 {
-    return with_module(flags, reduce_module, diag);
+    return with_module(flags, flags->modules.at[0], reduce_module, diag);
 }
 
 static bool run_graph(const Flags *flags, Diag *diag)
 {
-    return with_module(flags, draw, diag);
+    return with_module(flags, flags->modules.at[0], draw, diag);
 }
 
 static const Tool tools[] = {
@@ -182,6 +195,11 @@ static const Tool tools[] = {
      check_reduce, run_reduce},
     {"hloc graph", "MODULE -o graph.svg", "Draw a module, as .svg, .png, .pdf or .dot.", COMMAND_GRAPH, check_graph,
      run_graph},
+    {"hloc inspect", "model.cubin|FOLDER",
+     "Show what a cubin takes, gives and needs, or list the modules of an XLA dump.", COMMAND_INSPECT, check_inspect,
+     inspect},
+    {"hloc regress", "REPORT|FOLDER...", "Replay regression reports, and print a line for each.", COMMAND_REGRESS,
+     regress_check, regress},
 };
 
 static void print_commands(FILE *stream)
@@ -189,7 +207,8 @@ static void print_commands(FILE *stream)
     fputs("usage: hloc COMMAND MODULE [flags]\n\n", stream);
     for (int i = 0; i < COUNT_OF(tools); i++)
         fprintf(stream, "  %-16s %s\n", tools[i].name, tools[i].summary);
-    fputs("\nA module is HLO or StableHLO text, and - is standard input. `hloc COMMAND --help` lists the flags.\n",
+    fputs("\nA module is HLO or StableHLO text, or a folder that XLA dumped, and - is standard input.\n`hloc COMMAND "
+          "--help` lists the flags.\n",
           stream);
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "support/os/file.h"
@@ -100,6 +101,17 @@ static void end_by(int number)
     _exit(128 + number);
 }
 
+/* A mapped file that has been cut short has no page behind the address. Any other cause is a crash. */
+static void end_by_bus_error(int number, siginfo_t *cause, void *context)
+{
+    static const char message[] = "error: an input file was rewritten while it was in use\n";
+    (void)context;
+    if (cause->si_code != BUS_ADRERR || write(STDERR_FILENO, message, sizeof message - 1) < 0)
+        end_by(number);
+    interrupt_clean_up();
+    _exit(EXIT_FAILURE);
+}
+
 void interrupt_start(void)
 {
     struct sigaction action = {.sa_handler = end_by}, before;
@@ -107,4 +119,7 @@ void interrupt_start(void)
     for (int i = 0; i < COUNT_OF(signals); i++)
         if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(signals[i], &action, NULL);
+    action.sa_sigaction = end_by_bus_error;
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGBUS, &action, NULL);
 }

@@ -4,7 +4,8 @@
 
 #include <sys/types.h>
 
-/* From now on those signals clean up, and then end the process as they would have. An ignored one stays ignored. */
+/* From now on those signals clean up, and then end the process as they would have. An ignored one stays ignored.
+ * The SIGBUS of an input that was cut short becomes an error. */
 void interrupt_start(void);
 /* Adds a file to those removed, until temporary_forget gets the same pointer. Both take NULL. */
 void interrupt_removes(const char *path);

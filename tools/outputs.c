@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "api/ranks.h"
+#include "passes/pass.h"
 #include "support/os/file.h"
 
 typedef enum {
@@ -75,7 +77,10 @@ static void list_files(Listing *listing, const Flags *flags)
         add_file(listing, USE_READ, "the module", flags->modules.at[i]);
     for (int i = 0; i < flags->inputs.count; i++)
         add_file(listing, USE_READ, "--input", flags->inputs.at[i]);
+    for (int i = 0; i < flags->expected.count; i++)
+        add_file(listing, USE_READ, "--expected", flags->expected.at[i]);
     add_file(listing, USE_WRITE, "the output", flags->output);
+    add_file(listing, USE_WRITE, "--junit", flags->junit);
     add_file(listing, USE_WRITE, "--stats", flags->stats);
     add_file(listing, USE_WRITE, "--trace", flags->trace);
     if (flags->rendezvous)
@@ -108,15 +113,42 @@ static bool check_distinct(const Listing *listing, Diag *diag)
     return true;
 }
 
-/* Makes the folder and its parents as needed; a failure there shows in the check. */
-static bool prepare_dumps(Arena *arena, const char *folder, Diag *diag)
+void make_folders(const char *folder, Arena *arena)
 {
-    char *path = arena_format(arena, "%s/00-input.hlo", folder);
+    char *path = arena_format(arena, "%s/", folder);
     for (char *slash = path + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
         *slash = '\0';
         mkdir(path, 0777);
     }
-    return output_check(path, diag);
+}
+
+static bool prepare_dumps(Arena *arena, const char *folder, Diag *diag)
+{
+    make_folders(folder, arena);
+    return output_check(arena_format(arena, "%s/00-input.hlo", folder), diag);
+}
+
+/* Only a name that hloc could have written: NN-PASS.hlo with a pass that it has. */
+static bool is_own_dump(const char *name)
+{
+    const char *pass = name + strspn(name, "0123456789") + 1;
+    if (!is_name_of_dump(name) || pass == name + 1)
+        return is_name_of_dump(name);
+    for (int i = 0; pipeline[i]; i++)
+        if (pass_is_called(pipeline[i], pass, strlen(pass) - strlen(".hlo")))
+            return true;
+    return false;
+}
+
+static void remove_old_dumps(const Listing *listing)
+{
+    for (int i = 0; i < listing->files.count; i++) {
+        const NamedFile *file = &listing->files.at[i];
+        struct stat status;
+        bool is_regular = file->use == USE_DUMP && lstat(file->path, &status) == 0 && S_ISREG(status.st_mode);
+        if (is_regular && is_own_dump(strrchr(file->path, '/') + 1))
+            unlink(file->path);
+    }
 }
 
 bool outputs_prepare(const Flags *flags, Diag *diag)
@@ -125,9 +157,11 @@ bool outputs_prepare(const Flags *flags, Diag *diag)
     bool ok = !flags->dump_to || prepare_dumps(&listing.arena, flags->dump_to, diag);
     list_files(&listing, flags);
     ok = ok && check_distinct(&listing, diag);
-    const char *paths[] = {flags->output, flags->stats, flags->trace};
+    const char *paths[] = {flags->output, flags->stats, flags->trace, flags->junit};
     for (int i = 0; ok && i < COUNT_OF(paths); i++)
         ok = !paths[i] || output_check(paths[i], diag);
+    if (ok)
+        remove_old_dumps(&listing);
     arena_release(&listing.arena);
     return ok;
 }

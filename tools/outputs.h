@@ -10,7 +10,10 @@
 #define DUMP_OF_PTX "model.ptx"
 
 /* Whether each output can be written, and is neither an input nor another output under any name. It makes the folder
- * of --dump-to. */
+ * of --dump-to, and clears it of earlier dumps. */
 bool outputs_prepare(const Flags *flags, Diag *diag);
+
+/* With its parents. A failure shows when a file is written there. */
+void make_folders(const char *folder, Arena *arena);
 
 #endif

@@ -11,6 +11,7 @@
 #include "ir/text/printers.h"
 #include "runtime/plan/cubin.h"
 #include "support/rescue.h"
+#include "tools/dump_folder.h"
 #include "tools/interrupt.h"
 #include "tools/outputs.h"
 #include "tools/report/progress.h"
@@ -60,6 +61,31 @@ static void print_help(const Tool *tool, Arena *arena)
     printf("usage: %s %s [flags]\n\n%s\n\n%s", tool->name, tool->arguments, tool->summary, writer_text(&writer));
 }
 
+static bool has_folder(Words paths)
+{
+    for (int i = 0; i < paths.count; i++)
+        if (is_folder(paths.at[i]))
+            return true;
+    return false;
+}
+
+static bool check_usage(const Tool *tool, const Flags *flags, Diag *diag)
+{
+    if (flags->module_name && !flags->module_number && !has_folder(flags->modules))
+        return diag_error(diag, NO_LOCATION, "--module takes a positive integer for a file, not '%s'",
+                          flags->module_name);
+    return tool->check(flags, diag);
+}
+
+/* hloc inspect and hloc regress have their own use for a folder. */
+static bool open_folders(Command command, Flags *flags, Diag *diag)
+{
+    bool has_files_of_one =
+        flags->inputs.count || flags->expected.count || flags->output || flags->stats || flags->dump_to || flags->trace;
+    bool takes_several = command == COMMAND_VERIFY || (command == COMMAND_RUN && !has_files_of_one);
+    return command == COMMAND_INSPECT || command == COMMAND_REGRESS || expand_dump_folders(flags, !takes_several, diag);
+}
+
 int tool_main(const Tool *tool, int count, char **words)
 {
     Flags flags;
@@ -70,11 +96,12 @@ int tool_main(const Tool *tool, int count, char **words)
         print_help(tool, &flags.arena);
     } else if (parsed && flags.version) {
         tool_print_version();
-    } else if (!parsed || !tool->check(&flags, &diag)) {
+    } else if (!parsed || !check_usage(tool, &flags, &diag)) {
         tool_report(&diag);
         fprintf(stderr, "usage: %s %s [flags]; --help lists the flags\n", tool->name, tool->arguments);
         status = EXIT_USAGE;
-    } else if (!outputs_prepare(&flags, &diag) || !tool->run(&flags, &diag)) {
+    } else if (!open_folders(tool->command, &flags, &diag) || !outputs_prepare(&flags, &diag) ||
+               !tool->run(&flags, &diag)) {
         status = EXIT_FAILURE;
     }
     arena_release(&flags.arena);
@@ -116,6 +143,26 @@ static const char *shapes_of_inputs(void *user, const Module *module, Diag *diag
     return tensors ? writer_text(&text) : NULL;
 }
 
+/* Each gets the values of hlorun's random arguments, from a seed that is its number among them. */
+static bool fill_constants(Module *module, Diag *diag)
+{
+    int count = 0;
+    FOR_EACH_INSTR_IN(instr, module_computations(module, &module->arena)) {
+        if (instr->op != OP_CONSTANT || instr->literal)
+            continue;
+        Arrays constant = {&(Array){instr->name, instr_type(instr), .dims = instr->shape->dims}, 1};
+        void **data = values_allocate(constant, &module->arena, diag);
+        if (!data)
+            return false;
+        values_randomize(constant, data, UINT32_MAX - (uint64_t)count++);
+        instr->literal = *data;
+    }
+    if (count)
+        diag_note(diag, NO_LOCATION, "%d elided constant%s seeded values, so the results are not the model's", count,
+                  count == 1 ? " has" : "s have");
+    return true;
+}
+
 Module *tool_load(const Flags *flags, const InputFile *file, const Inputs *inputs, Diag *diag)
 {
     progress_show("reading the module");
@@ -124,11 +171,14 @@ Module *tool_load(const Flags *flags, const InputFile *file, const Inputs *input
         return NULL;
     }
     ShapeSearch search = {.inputs = inputs};
-    ReadOptions options = {flags->module_number, flags->shapes, inputs && inputs->files.count ? shapes_of_inputs : NULL,
-                           &search};
+    ReadOptions options = {flags->module_number, flags->shapes,
+                           inputs && inputs->tensors.count ? shapes_of_inputs : NULL, &search};
     Module *module = load_module(file->name, file->data, file->size, &options, diag);
     arena_release(&search.arena);
-    return module;
+    if (!module || !flags->fill_constants || fill_constants(module, diag))
+        return module;
+    module_destroy(module);
+    return NULL;
 }
 
 CompileOptions tool_options(const Flags *flags, Gpu gpu)

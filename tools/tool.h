@@ -47,15 +47,10 @@ bool graph_check(const Flags *flags, Diag *diag);
 /* Runs the passes that the flags ask for, and writes the file's contents in the format that its name tells. */
 bool graph_module(const Flags *flags, Module *module, const CompileOptions *options, Writer *file, Diag *diag);
 
-/* Graphviz's language. Each computation is a frame, and each fusion a box around its instructions. */
-void print_dot(const Module *module, Writer *writer);
-
 /* Writes a regression test, and leaves a summary as notes. A module that does not fail is an error. */
 bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag);
 
-/* Whether the file is text that checks itself and has such a line. */
-bool file_has_parts(const InputFile *file);
-/* The next part that is more than comments, from `*offset` on, after enough blank lines to keep its line numbers. */
-bool next_part(const InputFile *file, size_t *offset, Arena *arena, InputFile *part);
+/* hloc inspect: describes a cubin, or lists the modules of a dump folder. */
+bool inspect(const Flags *flags, Diag *diag);
 
 #endif

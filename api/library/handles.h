@@ -66,6 +66,12 @@ void *allocate_handle(size_t bytes, Diag *diag);
 
 bool answer_callback(hloc_callback *function, void *user, const Callback *callback, void *const *data, Diag *diag);
 hloc_array *describe_arrays(Arena *arena, const Array *arrays, int count);
+/* Only the tools take "-" for standard input and output. */
+const char *literal_path(const char *path);
+/* Whether there is a buffer of the array's size for each of its model's devices. */
+bool check_shards(ApiCall *call, const hloc_array *array, hloc_buffer *const *shards, int count);
+/* Writes a whole array that has a byte or more for each element. */
+bool write_unpacked_shards(ApiCall *call, const Array *array, const void *whole, hloc_buffer *const *shards, int count);
 /* Makes a model of a cubin, which it closes whatever the outcome. */
 void model_adopt(ApiCall *call, InputFile cubin, hloc_model **model);
 /* Fills the tables. This and hloc_compile are all that differs in the runtime-only library. */

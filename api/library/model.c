@@ -68,8 +68,7 @@ const char *hloc_model_warnings(const hloc_model *model)
     return model ? model->warnings : "";
 }
 
-/* Only the tools take "-" for standard input and output. */
-static const char *literal_path(const char *path)
+const char *literal_path(const char *path)
 {
     return strcmp(path, "-") == 0 ? "./-" : path;
 }

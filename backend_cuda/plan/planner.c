@@ -71,29 +71,11 @@ Buffer plan_counters(Planner *planner, int64_t count)
     return (Buffer){SPACE_COUNTER, 0, 0, bytes, ACCESS_UPDATE};
 }
 
-/* A fusion is known by its costliest kind of instruction, and among those by the last that has a name. */
-static const Instr *representative(const Instr *instr)
-{
-    const Instr *best = instr;
-    int best_weight = 0;
-    FOR_EACH_INSTR(inner, instr->op == OP_FUSION ? instr->called[0] : &(Computation){0}) {
-        const Instr *candidate = representative(inner);
-        Op op = candidate->op;
-        bool is_product = op == OP_DOT || op == OP_CONVOLUTION;
-        bool is_view = instr_is_view(candidate) || op == OP_BITCAST || op == OP_CONVERT || op == OP_TUPLE ||
-                       op == OP_GET_TUPLE_ELEMENT;
-        int weight = is_product ? 4 : candidate->called_count ? 3 : is_view ? 1 : 2;
-        if (candidate->operand_count && annotation_find(candidate->annotations, "metadata") && weight >= best_weight)
-            best = candidate, best_weight = weight;
-    }
-    return best;
-}
-
 Step *plan_step(Planner *planner, Steps *steps, StepKind kind, const Instr *instr)
 {
     Arena *arena = &planner->plan->arena;
     const char *config = instr->attributes->config;
-    Provenance provenance = provenance_of(representative(instr)->annotations, &planner->frames, planner->arena);
+    Provenance provenance = launch_provenance(instr, &planner->frames, planner->arena);
     VEC_PUSH(arena, steps,
              (Step){kind, printable_name(arena, instr->name), .config = config ? arena_string(arena, config) : NULL,
                     .scope = provenance_scope(provenance, arena), .source = provenance_source(provenance, arena)});

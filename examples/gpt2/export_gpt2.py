@@ -1,13 +1,15 @@
 """Exports one decoding step of GPT-2, with its real weights and a KV cache, and prints what JAX generates with it.
 
 It writes, into a folder:
-    model.hlo       (weights..., cache..., token, position) -> (next token, cache...), with the cache donated
-    weights.bin     the weights' bytes, in the order of the arguments
-    vocabulary.bin  each token's bytes, after a byte that gives their number
+    model.hlo          (weights..., cache..., token, position) -> (cache..., next_token), with the cache donated
+    model.safetensors  the hub's file, as it is
+    vocabulary.bin     each token's bytes, after a byte that gives their number
 """
 
 import argparse
 import json
+import shutil
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,9 @@ import jax.numpy as jnp
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))  # where hloc is not installed
+import hloc
 
 
 def step(config: dict[str, Any], weights: dict[str, Any], cache: list[Any], token: Any, position: Any) -> Any:
@@ -41,7 +46,7 @@ def step(config: dict[str, Any], weights: dict[str, Any], cache: list[Any], toke
         attention = jax.nn.softmax(jnp.where(jnp.arange(keys.shape[1]) <= position, scores, -jnp.inf))
         x += dense(f"{h}.attn.c_proj", jnp.einsum("ht,htd->hd", attention, values).reshape(-1))
         x += dense(f"{h}.mlp.c_proj", jax.nn.gelu(dense(f"{h}.mlp.c_fc", norm(f"{h}.ln_2", x))))
-    return jnp.argmax(weights["wte.weight"] @ norm("ln_f", x)), updated
+    return {"cache": updated, "next_token": jnp.argmax(weights["wte.weight"] @ norm("ln_f", x))}
 
 
 def vocabulary_bytes(tokenizer: Any) -> bytes:
@@ -67,27 +72,21 @@ def main() -> None:
     prompt = tokenizer.encode(options.prompt).ids
     if not 0 < len(prompt) < len(prompt) + options.tokens <= options.context <= config["n_positions"]:
         parser.error(f"a prompt and its new tokens must fit in --context, which is at most {config['n_positions']}")
-    stored = load_file(hf_hub_download(options.model, "model.safetensors"))
+    stored = load_file(checkpoint := hf_hub_download(options.model, "model.safetensors"))
     masks = (".attn.bias", ".attn.masked_bias")
     weights = {name.removeprefix("transformer."): array for name, array in stored.items() if not name.endswith(masks)}
     shape = (config["n_head"], options.context, config["n_embd"] // config["n_head"])
     cache = [(jnp.zeros(shape), jnp.zeros(shape)) for _ in range(config["n_layer"])]
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    jitted = jax.jit(partial(step, config), donate_argnames="cache", keep_unused=True)
-    lowered = jitted.trace(weights, cache, jnp.int32(0), jnp.int32(0)).lower(lowering_platforms=("cuda",))
-    folder = options.output
-    folder.mkdir(parents=True, exist_ok=True)
-    text = lowered.compiler_ir("hlo").as_hlo_text(print_large_constants=True)
-    (folder / "model.hlo").write_text(text, encoding="utf-8")
+    folder, jitted = options.output, jax.jit(partial(step, config))
+    hloc.export(jitted, weights, cache, jnp.int32(0), jnp.int32(0), path=folder / "model.hlo", donate=[1])
+    shutil.copyfile(checkpoint, folder / "model.safetensors")
     (folder / "vocabulary.bin").write_bytes(vocabulary_bytes(tokenizer))
-    with (folder / "weights.bin").open("wb") as file:
-        for array in jax.tree.leaves(weights):
-            array.tofile(file)
 
     tokens, weights = list(prompt), jax.device_put(weights)
     for position in range(len(prompt) + options.tokens - 1):
-        following, cache = jitted(weights, cache, jnp.int32(tokens[position]), jnp.int32(position))
+        cache, following = jitted(weights, cache, jnp.int32(tokens[position]), jnp.int32(position)).values()
         if position + 1 == len(tokens):
             tokens.append(int(following))
     print(f"`generate {folder} {options.tokens} {' '.join(map(str, prompt))}` should print what JAX gives:")

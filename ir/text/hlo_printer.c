@@ -83,6 +83,18 @@ static const char *unique_name(Map *names, const char *name, const void *owner)
     return is_reserved(unique) ? arena_format(names->arena, "%%%s", unique) : unique;
 }
 
+void name_instructions_uniquely(Module *module)
+{
+    ComputationList computations = module_computations(module, &module->arena);
+    for (int i = 0; i < computations.count; i++) {
+        Map names = {.arena = &module->arena};
+        FOR_EACH_INSTR(instr, computations.at[i])
+            claim_name(&names, instr->name, instr);
+        FOR_EACH_INSTR(instr, computations.at[i])
+            instr->name = unique_name(&names, instr->name, instr);
+    }
+}
+
 /* Shapes and constants. */
 
 static void print_dims(Writer *out, const char *open, Dims dims, const char *close)

@@ -6,6 +6,8 @@
 
 /* Writes HLO text that parses back to the same module, here and in XLA. */
 void print_hlo(const Module *module, Writer *writer);
+/* Adds a number to each name that several instructions of a computation have, as printing does. */
+void name_instructions_uniquely(Module *module);
 /* An instruction's attributes, but for its annotations and the computations that it calls. */
 void print_hlo_attributes(const Instr *instr, Writer *out);
 /* One element of an array, as a constant spells it. */

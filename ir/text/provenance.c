@@ -95,6 +95,35 @@ Provenance provenance_of(const Annotation *annotations, const StackFrames *frame
     return provenance;
 }
 
+static int weight_of(const Instr *instr)
+{
+    Op op = instr->op;
+    bool only_moves =
+        instr_is_view(instr) || op == OP_BITCAST || op == OP_CONVERT || op == OP_TUPLE || op == OP_GET_TUPLE_ELEMENT;
+    if (!instr->operand_count || !annotation_find(instr->annotations, "metadata"))
+        return 0;
+    return op == OP_DOT || op == OP_CONVOLUTION ? 4 : instr->called_count ? 3 : only_moves ? 1 : 2;
+}
+
+static const Instr *representative(const Instr *instr)
+{
+    if (instr->op != OP_FUSION)
+        return instr;
+    const Instr *best = instr;
+    int best_weight = 1;
+    FOR_EACH_INSTR(inner, instr->called[0]) {
+        const Instr *candidate = representative(inner);
+        if (weight_of(candidate) >= best_weight)
+            best_weight = weight_of(best = candidate);
+    }
+    return best;
+}
+
+Provenance launch_provenance(const Instr *instr, const StackFrames *frames, Arena *arena)
+{
+    return provenance_of(representative(instr)->annotations, frames, arena);
+}
+
 const char *provenance_metadata(Provenance provenance, Arena *arena)
 {
     Writer text = {.arena = arena};

@@ -21,6 +21,8 @@ bool is_package_file(const char *path);
 
 /* `frames` may be NULL if only the name matters. */
 Provenance provenance_of(const Annotation *annotations, const StackFrames *frames, Arena *arena);
+/* A fusion's is that of its last product, else its last reduction, else its last arithmetic. */
+Provenance launch_provenance(const Instr *instr, const StackFrames *frames, Arena *arena);
 /* The text of a `metadata` annotation. */
 const char *provenance_metadata(Provenance provenance, Arena *arena);
 /* That of an instruction of a callee, once it stands in the place of the call. */

@@ -17,7 +17,8 @@ static Instr *refuse_elided_constant(Builder *b, Instr *instr, Diag *diag)
         return instr;
     diag_record_error(diag, instr->location,
                       "the value of constant '%s' was elided from the text, so the module cannot run; export it whole: "
-                      "as StableHLO with JAX's lowered.as_text(), or from XLA with --xla_dump_large_constants",
+                      "as StableHLO with JAX's lowered.as_text(), or from XLA with --xla_dump_large_constants. To "
+                      "reproduce a fault, --fill-constants gives it seeded values",
                       instr->name);
     return NULL;
 }

@@ -1,5 +1,6 @@
 """Writes a JAX function as a module or a cubin."""
 
+import json
 import re
 import subprocess
 import tempfile
@@ -28,6 +29,21 @@ def to_keys(names: Sequence[str | None] | None, count: int) -> list[str]:
     return keys if len(keys) == len(set(keys)) == count else [f"arg_{number}" for number in range(count)]
 
 
+def with_result_paths(text: str, results: Any) -> str:
+    """HLO has no place for the names of results, so they go in a frontend attribute of the module."""
+    import jax
+
+    paths = [path for path, _ in jax.tree_util.tree_flatten_with_path(results)[0]]
+    if all(isinstance(step, jax.tree_util.SequenceKey) for path in paths for step in path):
+        return text
+    lines = "".join(f"{jax.tree_util.keystr(path)}\n" for path in paths)
+    entry = f"hloc.result_paths={json.dumps(lines, ensure_ascii=False)}"
+    header, rest = text.split("\n", 1)
+    opener = "frontend_attributes={"
+    header = header.replace(opener, f"{opener}{entry},", 1) if opener in header else f"{header}, {opener}{entry}}}"
+    return f"{header}\n{rest}"
+
+
 def lower(function: Any, arguments: Sequence[Any], language: str, donate: Sequence[int]) -> tuple[str, Any]:
     """The module's text, and its arguments' names."""
     import jax
@@ -49,6 +65,8 @@ def lower(function: Any, arguments: Sequence[Any], language: str, donate: Sequen
         traced = jax.jit(function, keep_unused=True, donate_argnums=tuple(donate)).trace(*arguments)
         # Without debug_info, StableHLO has no names for the arguments, and HLO has only part of some.
         text = traced.lower(lowering_platforms=(platform,)).as_text(language, debug_info=True)
+    if language == "hlo":
+        text = with_result_paths(text, traced.out_info)
     return text, internals.argument_names(traced)
 
 
@@ -74,7 +92,7 @@ def export(
 
     The function may also be what jax.export gives, or its serialised bytes, and then needs no arguments. Arguments are
     any pytrees of arrays or of jax.ShapeDtypeStruct; bind static ones with functools.partial first. Each array is named
-    by its path, as in params['w'], and those that the function captures become constants.
+    by its path, as in params['w'], and those that the function captures become constants. Results are named likewise.
 
     `inputs` is a .npz file to write the arguments to. Those at the positions in `donate` give their buffers to results.
     `flags` go to `hloc compile`, as in ["--arch=sm_90", "--shape=b=8"].

@@ -38,7 +38,7 @@ static bool map_regular(InputFile *file, int descriptor)
     void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return false;
-    *file = (InputFile){file->name, data, (size_t)status.st_size, true};
+    *file = (InputFile){file->name, data, (size_t)status.st_size, true, status.st_ino, status.st_mtim};
     return true;
 }
 
@@ -55,6 +55,16 @@ bool input_open(InputFile *file, const char *path, Diag *diag)
     if (!standard && descriptor >= 0)
         close(descriptor);
     return ok;
+}
+
+bool input_check_unchanged(const InputFile *file, Diag *diag)
+{
+    struct stat now;
+    if (!file->is_mapped || stat(file->name, &now) != 0 || now.st_ino != file->node)
+        return true;
+    bool has_same_time = now.st_mtim.tv_sec == file->modified.tv_sec && now.st_mtim.tv_nsec == file->modified.tv_nsec;
+    return (has_same_time && (size_t)now.st_size == file->size) ||
+           diag_error(diag, NO_LOCATION, "'%s' was rewritten while it was in use", file->name);
 }
 
 void input_close(InputFile *file)

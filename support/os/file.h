@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "support/diag.h"
 
@@ -13,9 +14,14 @@ typedef struct {
     const char *data;
     size_t size;
     bool is_mapped;
+    ino_t node; /* of a mapped file, as it was opened */
+    struct timespec modified;
 } InputFile;
 
 bool input_open(InputFile *file, const char *path, Diag *diag);
+/* A mapping shows what is written to its file later, so whoever has used one asks this. A file that was replaced by
+ * another is unchanged. Reading past the end of one that was cut short raises SIGBUS. */
+bool input_check_unchanged(const InputFile *file, Diag *diag);
 /* Also takes a zeroed file, or one that failed to open. */
 void input_close(InputFile *file);
 

@@ -11,7 +11,7 @@
 
 #include "api/library/handles.h"
 #include "simulator/simulator.h"
-#include "tests/unit/runtime_support.h"
+#include "tests/unit/api_support.h"
 
 /* total += 0.5 * step, in place, and the sum of the new total. */
 static const char accumulate[] = "HloModule accumulate, input_output_alias={ {0}: (0, {}, may-alias) }\n"
@@ -35,22 +35,6 @@ enum { ELEMENTS = 128, BYTES = ELEMENTS * sizeof(float), THREADS = 4, RUNS = 5 }
 
 static hloc_model *model;
 static hloc_device *device;
-
-static void expect_outcome(hloc_error *error, const char *text, int line)
-{
-    if (text ? !error || !strstr(hloc_error_message(error), text) : error != NULL)
-        fail_msg("line %d: wanted \"%s\", and got \"%s\"", line, text ? text : "no error", hloc_error_message(error));
-    hloc_error_free(error);
-}
-
-#define OK(call) expect_outcome(call, NULL, __LINE__)
-#define FAILS(call, text) expect_outcome(call, text, __LINE__)
-
-static hloc_error *compile(const char *text, hloc_model **compiled)
-{
-    hloc_options options = {sizeof options, .architecture = 80};
-    return hloc_compile("test.hlo", text, strlen(text), &options, compiled);
-}
 
 static int open_all(void **state)
 {
@@ -190,92 +174,6 @@ static void compiling_reports_and_takes_options(void **state)
 }
 
 /* total += 1 in place, split by columns, and the sum of the new total. */
-static const char sharded[] = "HloModule sharded, num_partitions=4, input_output_alias={ {0}: (0, {}, may-alias) }\n"
-                              "plus {\n"
-                              "  a = f32[] parameter(0)\n"
-                              "  b = f32[] parameter(1)\n"
-                              "  ROOT c = f32[] add(a, b)\n"
-                              "}\n"
-                              "ENTRY main {\n"
-                              "  total = f32[2,64] parameter(0), sharding={devices=[1,4]<=[4]}\n"
-                              "  one = f32[] constant(1)\n"
-                              "  ones = f32[2,64] broadcast(one), dimensions={}\n"
-                              "  next = f32[2,64] add(total, ones)\n"
-                              "  zero = f32[] constant(0)\n"
-                              "  sum = f32[] reduce(next, zero), dimensions={0,1}, to_apply=plus\n"
-                              "  ROOT both = (f32[2,64], f32[]) tuple(next, sum)\n"
-                              "}\n";
-enum { SHARDS = 4 };
-
-static void shards_stay_on_their_devices(void **state)
-{
-    (void)state;
-    hloc_model *compiled;
-    hloc_executable *executable;
-    hloc_device *devices[SHARDS];
-    hloc_buffer *total[SHARDS], *results[2 * SHARDS] = {0};
-    float values[ELEMENTS], sum;
-    OK(compile(sharded, &compiled));
-    const hloc_array *array = hloc_argument(compiled, 0);
-    assert_true(hloc_model_device_count(compiled) == SHARDS && array->dims[1] == 16 && array->whole_dims[1] == 64);
-    for (int i = 0; i < SHARDS; i++) {
-        OK(hloc_device_open(HLOC_SIM, i, &devices[i]));
-        OK(hloc_buffer_create(devices[i], array->bytes, &total[i]));
-        OK(hloc_buffer_create(devices[i], sizeof sum, &results[SHARDS + i]));
-    }
-    for (int i = 0; i < ELEMENTS; i++)
-        values[i] = (float)i;
-    FAILS(hloc_executable_create(compiled, device, &executable), "count of devices is 4, not 1");
-    FAILS(hloc_executable_create_on(compiled, (hloc_device *[]){device, devices[0], devices[1], devices[2]}, SHARDS,
-                                    &executable),
-          "devices 0 and 1 must be different GPUs");
-    FAILS(hloc_shards_write(array, total, 2, values, BYTES), "and not 2");
-    FAILS(hloc_shards_write(array, total, SHARDS, values, array->bytes), "takes 512 bytes, not 128");
-    OK(hloc_executable_create_on(compiled, devices, SHARDS, &executable));
-    OK(hloc_shards_write(array, total, SHARDS, values, BYTES));
-    FAILS(hloc_enqueue(executable, total, SHARDS, results, 2 * SHARDS, NULL), "use hloc_run");
-    FAILS(hloc_run(executable, (hloc_buffer *[]){total[1], total[0], total[2], total[3]}, SHARDS, results, 2 * SHARDS),
-          "on another device");
-    for (int i = 0; i < RUNS; i++)
-        OK(hloc_run(executable, total, SHARDS, results, 2 * SHARDS));
-    OK(hloc_shards_read(hloc_result(compiled, 0), total, SHARDS, values, BYTES));
-    OK(hloc_shards_read(hloc_result(compiled, 1), results + SHARDS, SHARDS, &sum, sizeof sum));
-    for (int i = 0; i < ELEMENTS; i++)
-        assert_int_equal(values[i], i + RUNS);
-    assert_int_equal(sum, ELEMENTS * (ELEMENTS - 1) / 2 + ELEMENTS * RUNS);
-    hloc_executable_free(executable);
-    for (int i = 0; i < SHARDS; i++) {
-        hloc_buffer_free(total[i]);
-        hloc_buffer_free(results[SHARDS + i]);
-        hloc_device_free(devices[i]);
-    }
-    hloc_model_free(compiled);
-    OK(hloc_compile(NULL, sharded, strlen(sharded), &(hloc_options){sizeof(hloc_options), 80, .devices = 1},
-                    &compiled));
-    assert_true(hloc_model_device_count(compiled) == 1 && hloc_argument(compiled, 0)->bytes == BYTES);
-    hloc_model_free(compiled);
-}
-
-/* The second replica's three elements start in the middle of a byte of the whole. */
-static void narrow_shards_are_packed_apart(void **state)
-{
-    (void)state;
-    hloc_model *compiled;
-    hloc_buffer *shards[2];
-    uint8_t whole[] = {0x21, 0x43, 0x65}, back[3], second[2];
-    OK(compile("HloModule m, replica_count=2\nENTRY e {\n  ROOT a = u4[3] parameter(0)\n}", &compiled));
-    for (int i = 0; i < 2; i++)
-        OK(hloc_buffer_create(device, sizeof second, &shards[i]));
-    OK(hloc_shards_write(hloc_argument(compiled, 0), shards, 2, whole, sizeof whole));
-    OK(hloc_buffer_read(shards[1], 0, second, sizeof second));
-    assert_memory_equal(second, ((uint8_t[]){0x54, 0x06}), sizeof second);
-    OK(hloc_shards_read(hloc_argument(compiled, 0), shards, 2, back, sizeof back));
-    assert_memory_equal(back, whole, sizeof whole);
-    for (int i = 0; i < 2; i++)
-        hloc_buffer_free(shards[i]);
-    hloc_model_free(compiled);
-}
-
 static void null_is_an_error_or_harmless(void **state)
 {
     (void)state;
@@ -700,8 +598,6 @@ int main(void)
         cmocka_unit_test(arrays_are_described),
         cmocka_unit_test(cubins_survive_files_and_memory),
         cmocka_unit_test(compiling_reports_and_takes_options),
-        cmocka_unit_test(shards_stay_on_their_devices),
-        cmocka_unit_test(narrow_shards_are_packed_apart),
         cmocka_unit_test(null_is_an_error_or_harmless),
         cmocka_unit_test(devices_and_buffers_check_their_ranges),
         cmocka_unit_test(wrong_buffers_are_refused),

@@ -24,7 +24,7 @@ static void damage_is_an_error_or_harmless(void **state)
     Diag diag = {0};
     Tensors tensors = {0};
     int16_t values[6] = {1, 2, 3, 4, 5, 6};
-    Array arrays[] = {{.type = TYPE_S16, .dims = DIMS(2, 3)}, {.type = TYPE_F32, .dims = DIMS(0)}};
+    Array arrays[] = {{"out_0", TYPE_S16, .dims = DIMS(2, 3)}, {"out_1", TYPE_F32, .dims = DIMS(0)}};
     char *data = NULL;
     size_t size = 0;
     OutputFile file = {.stream = open_memstream(&data, &size)};
@@ -59,7 +59,8 @@ static bool agree(float got, float want, float others, Tolerance tolerance, Diag
     Array array = {.type = TYPE_F32, .dims = DIMS(2, 3)};
     float gots[] = {others, others, others, others, got, -1e38F},
           wants[] = {others, others, others, others, want, -1e38F};
-    return compare_results((Arrays){&array, 1}, (void *[]){gots}, (void *[]){wants}, tolerance, diag);
+    return compare_results((Arrays){&array, 1}, (void *[]){gots}, (void *[]){wants}, tolerance, "the interpreter's",
+                           diag);
 }
 
 static void the_tolerance_follows_the_values(void **state)
@@ -81,7 +82,7 @@ static void the_tolerance_follows_the_values(void **state)
 
     Array wide = {.type = TYPE_S64};
     assert_false(compare_results((Arrays){&wide, 1}, (void *[]){&(int64_t){INT64_MAX}},
-                                 (void *[]){&(int64_t){INT64_MAX - 1}}, bounds, &diag));
+                                 (void *[]){&(int64_t){INT64_MAX - 1}}, bounds, "the interpreter's", &diag));
     diag_release(&diag);
 }
 
@@ -92,8 +93,11 @@ static void a_complex_number_has_one_size(void **state)
     Diag diag = {0};
     Arrays arrays = {&(Array){.type = TYPE_C64, .dims = DIMS(2)}, 1};
     float want[] = {1, 1e-8F, 1, -2e-8F}, close[] = {1, -3e-8F, 1, 0}, far[] = {1, 1e-3F, 1, -2e-8F};
-    expect_success(compare_results(arrays, (void *[]){close}, (void *[]){want}, (Tolerance){0}, &diag), &diag);
-    assert_false(compare_results(arrays, (void *[]){far}, (void *[]){want}, (Tolerance){0}, &diag));
+    expect_success(
+        compare_results(arrays, (void *[]){close}, (void *[]){want}, (Tolerance){0}, "the interpreter's", &diag),
+        &diag);
+    assert_false(
+        compare_results(arrays, (void *[]){far}, (void *[]){want}, (Tolerance){0}, "the interpreter's", &diag));
     expect_error(&diag, "1 of 2 differ");
     diag_release(&diag);
 }

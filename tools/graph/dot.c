@@ -1,9 +1,11 @@
 /* Nodes are numbered, so a module's own text appears only inside quoted labels. */
+#include "tools/graph/dot.h"
+
 #include <string.h>
 
 #include "ir/text/printers.h"
+#include "ir/text/provenance.h"
 #include "tools/report/report.h"
-#include "tools/tool.h"
 
 enum { LINE_BYTES = 48, TOOLTIP_BYTES = 1000 };
 
@@ -12,6 +14,8 @@ typedef struct {
     Writer *out, edges; /* an edge inside a frame would pull both its ends in, so all come last */
     int count;          /* of the nodes and frames so far */
     int *roots;         /* by computation: the node of its root, once it has its frame */
+    View view;
+    StackFrames frames;
 } Drawing;
 
 /* Text for a quoted label, in which Graphviz gives a meaning to backslashes and to HTML's entities. */
@@ -45,6 +49,8 @@ static const char *colour_of(const Instr *instr)
 {
     if (instr->op == OP_PARAMETER)
         return "#ffe0b2";
+    if (instr->op == OP_FUSION)
+        return "#eeeeee";
     if (op_has(instr->op, OP_COLLECTIVE))
         return "#e1bee7";
     if (op_has(instr->op, OP_MOVES_DATA) || instr->op == OP_BITCAST || instr->op == OP_COPY)
@@ -58,7 +64,9 @@ static const char *op_text(Drawing *drawing, const Instr *instr)
 {
     Writer text = {.arena = &drawing->arena};
     writer_format(&text, "%s ", op_name(instr->op));
-    if (instr->op == OP_PARAMETER)
+    if (instr->op == OP_FUSION && instr->attributes->kernel)
+        writer_string(&text, kernel_names[instr->attributes->kernel]);
+    else if (instr->op == OP_PARAMETER)
         writer_format(&text, "%d", (int)instr->attributes->index);
     else if (instr->literal && shape_size(instr->shape) == 1)
         print_hlo_element(&text, instr_type(instr), instr->literal, 0);
@@ -67,20 +75,49 @@ static const char *op_text(Drawing *drawing, const Instr *instr)
     return writer_text(&text);
 }
 
+/* What a node says under its shape: its attributes, or where a collapsed fusion comes from. */
+static const char *details_of(Drawing *drawing, const Instr *instr)
+{
+    Writer text = {.arena = &drawing->arena};
+    if (instr->op != OP_FUSION || !drawing->view.collapses) {
+        print_hlo_attributes(instr, &text);
+        return writer_text(&text);
+    }
+    Provenance provenance = launch_provenance(instr, &drawing->frames, &drawing->arena);
+    const char *source = provenance_source(provenance, &drawing->arena);
+    return arena_format(&drawing->arena, "%s%s%s", source, *source ? " " : "",
+                        provenance_scope(provenance, &drawing->arena));
+}
+
+/* The number of its operands and users that the focus leaves out. */
+static int count_hidden(const Drawing *drawing, const Instr *instr)
+{
+    const bool *is_shown = drawing->view.is_shown ? drawing->view.is_shown[instr->parent->id] : NULL;
+    int hidden = 0;
+    for (int i = 0; is_shown && i < instr->operand_count; i++)
+        hidden += !is_shown[instr->operands[i]->id];
+    FOR_EACH_USE(use, instr)
+        hidden += is_shown && !is_shown[use->user->id];
+    return hidden;
+}
+
+/* In `nodes`, 0 stands for one that is not drawn. */
 static int draw_node(Drawing *drawing, const Instr *instr, const int *nodes)
 {
     int node = drawing->count++;
-    Writer attributes = {.arena = &drawing->arena};
-    print_hlo_attributes(instr, &attributes);
-    const char *metadata = annotation_find(instr->annotations, "metadata"), *details = writer_text(&attributes);
-    writer_line(drawing->out, "n%d [label=\"%s\\n%s\\n%s%s%s\", tooltip=\"%s %s\", fillcolor=\"%s\", penwidth=%d];",
+
+    const char *metadata = annotation_find(instr->annotations, "metadata"), *details = details_of(drawing, instr);
+    writer_line(drawing->out, "n%d [label=\"%s\\n%s\\n%s%s%s\", tooltip=\"%s %s\", fillcolor=\"%s\", penwidth=%d%s];",
                 node, escaped(drawing, instr->name, LINE_BYTES), op_text(drawing, instr),
                 escaped(drawing, shape_text(&drawing->arena, instr->shape), LINE_BYTES), *details ? "\\n" : "",
                 escaped(drawing, details, LINE_BYTES), escaped(drawing, details, TOOLTIP_BYTES),
                 escaped(drawing, metadata ? metadata : "", TOOLTIP_BYTES), colour_of(instr),
-                instr == instr->parent->root ? 2 : 1);
+                instr == instr->parent->root ? 2 : 1,
+                count_hidden(drawing, instr) ? ", style=\"rounded,filled,dashed\"" : "");
     bool shows_order = instr->operand_count > 1 && !op_has(instr->op, OP_COMMUTATIVE);
     for (int i = 0; i < instr->operand_count; i++) {
+        if (!nodes[instr->operands[i]->id])
+            continue;
         writer_format(&drawing->edges, "    n%d -> n%d", nodes[instr->operands[i]->id], node);
         writer_format(&drawing->edges, shows_order ? " [label=%d];\n" : ";\n", i);
     }
@@ -102,9 +139,11 @@ static int draw_frame(Drawing *drawing, const Computation *computation, const In
                 fusion && kernel_table[fusion->attributes->kernel].traits & IS_LIBRARY ? " (library call)" : "",
                 fusion ? "filled" : "rounded,dashed");
     FOR_EACH_INSTR(instr, computation) {
+        if (!fusion && drawing->view.is_shown && !drawing->view.is_shown[computation->id][instr->id])
+            continue;
         if (fusion && instr->op == OP_PARAMETER)
             nodes[instr->id] = outer[fusion->operands[instr->attributes->index]->id];
-        else if (!fusion && instr->op == OP_FUSION)
+        else if (!fusion && instr->op == OP_FUSION && !drawing->view.collapses)
             nodes[instr->id] = draw_frame(drawing, instr->called[0], instr, nodes);
         else
             nodes[instr->id] = draw_node(drawing, instr, nodes);
@@ -116,13 +155,17 @@ static int draw_frame(Drawing *drawing, const Computation *computation, const In
 enum { IN_FRAME = 1, IN_BOX = 2 };
 
 /* How each computation is drawn, by id. */
-static unsigned *choose_places(const Module *module, ComputationList list, Arena *arena)
+static unsigned *choose_places(const Module *module, ComputationList list, View view, Arena *arena)
 {
     unsigned *places = ARENA_ARRAY(arena, unsigned, module->id_limit);
     places[module->entry->id] = IN_FRAME;
     for (int i = list.count - 1; i >= 0; i--) {
         unsigned place = places[list.at[i]->id];
+        if (view.is_shown)
+            places[list.at[i]->id] = view.is_shown[list.at[i]->id] ? IN_FRAME : 0;
         FOR_EACH_INSTR(instr, list.at[i]) {
+            if (!place || (instr->op == OP_FUSION && view.collapses))
+                continue;
             for (int j = 0; j < instr->called_count; j++) {
                 unsigned *callee = &places[instr->called[j]->id];
                 if (instr->op == OP_FUSION)
@@ -135,12 +178,13 @@ static unsigned *choose_places(const Module *module, ComputationList list, Arena
     return places;
 }
 
-void print_dot(const Module *module, Writer *writer)
+void print_dot(const Module *module, View view, Writer *writer)
 {
-    Drawing drawing = {.out = writer, .edges.arena = &drawing.arena};
+    Drawing drawing = {.out = writer, .edges.arena = &drawing.arena, .view = view};
+    drawing.frames = module_stack_frames(module, &drawing.arena);
     drawing.roots = ARENA_ARRAY(&drawing.arena, int, module->id_limit);
     ComputationList list = module_computations(module, &drawing.arena);
-    const unsigned *places = choose_places(module, list, &drawing.arena);
+    const unsigned *places = choose_places(module, list, view, &drawing.arena);
     writer_open(writer, "digraph module");
     writer_line(writer, "label=\"%s\"; labelloc=t; labeljust=l; fontname=Helvetica; ranksep=0.25;",
                 escaped(&drawing, module->name, LINE_BYTES));

@@ -117,6 +117,7 @@ void write_report(const Trials *trials, const char *fault, const char *text, Wri
     const char *flags = flags_text(trials->flags, report->arena);
     write_heading(report, "// SOURCE: reduced from ", trials->flags->modules.at[0]);
     write_heading(report, "// FAULT: ", fault);
+
     /* A trial with no passes shows that the interpreter will finish. */
     Module *module = load_module("module", text, strlen(text), NULL, &ignored);
     if (!module || !try_compiling(trials, text, -1, &verdict, &ignored) || verdict.kind != VERDICT_PASSES ||
@@ -124,6 +125,7 @@ void write_report(const Trials *trials, const char *fault, const char *text, Wri
         write_heading(report, "// RUN: %run %s", flags);
     else if (*flags)
         write_heading(report, "// FLAGS:", flags);
+    writer_string(report, "// FOLDING: allowed\n");
     write_inert(report, text, false);
     module_destroy(module);
     diag_release(&ignored);

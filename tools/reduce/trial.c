@@ -3,12 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,11 +13,10 @@
 #include "api/interpret.h"
 #include "api/platform.h"
 #include "support/os/clock.h"
+#include "tools/child.h"
 #include "tools/interrupt.h"
 #include "tools/tensors/compare.h"
 #include "tools/tool.h"
-
-enum { COMMAND_NOT_FOUND = 127 };
 
 /* Memory that the two processes share. */
 typedef struct {
@@ -86,12 +82,6 @@ void **trial_arguments(const Trials *trials, Arrays parameters, Arena *arena, Di
 
 /* The child. It ends with the trial, so it frees nothing. */
 
-static void stop_after(double seconds)
-{
-    struct timeval time = {(time_t)seconds, (suseconds_t)(1e6 * (seconds - (double)(time_t)seconds))};
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = time}, NULL);
-}
-
 static void start_running(const Trial *trial, int stage)
 {
     trial->record->verdict.stage = stage_after_passes(stage);
@@ -99,7 +89,7 @@ static void start_running(const Trial *trial, int stage)
         return;
     trial->record->running_since = clock_seconds();
     if (trial->trials->running_seconds != 0)
-        stop_after(trial->trials->running_seconds);
+        child_stop_after(trial->trials->running_seconds);
 }
 
 static bool run_plan(const Trial *trial, const Module *module, const Target *target, const CompileOptions *options,
@@ -154,13 +144,14 @@ static bool compile_and_compare(const Trial *trial, Diag *diag)
     if ((!runs && !interpret_so_far(module, flags, arguments, got, diag)) ||
         !interpret_module(reference, (RandomState){.seed = flags->seed}, arguments, want, diag))
         return false;
-    if (!compare_results(signature.results, got, want, flags_tolerance(flags, reference), diag))
+    if (!compare_results(signature.results, got, want, flags_tolerance(flags, reference), "the interpreter's", diag))
         trial->record->verdict.kind = VERDICT_MISMATCH;
     return true;
 }
 
-static int be_compiler(const Trial *trial)
+static int be_compiler(const void *user)
 {
+    const Trial *trial = user;
     Diag diag = {0};
     if (!compile_and_compare(trial, &diag))
         trial->record->verdict.kind = VERDICT_ERROR;
@@ -171,57 +162,29 @@ static int be_compiler(const Trial *trial)
     return EXIT_SUCCESS;
 }
 
-static int be_command(const Trial *trial)
+static int be_command(const void *user)
 {
-    signal(SIGPIPE, SIG_DFL);
-    signal(SIGXFSZ, SIG_DFL);
-    if (dup2(open(trial->path, O_RDONLY), STDIN_FILENO) >= 0)
-        execl("/bin/sh", "sh", "-c", trial->trials->flags->command, "sh", trial->path, NULL);
-    return COMMAND_NOT_FOUND;
+    const Trial *trial = user;
+    return child_become((const char *[]){"/bin/sh", "-c", trial->trials->flags->command, "sh", trial->path, NULL},
+                        open(trial->path, O_RDONLY));
 }
 
 /* The parent. */
 
-/* The child leads a process group, so that whatever a command started ends with it. */
-static bool run_child(const Trial *trial, int (*work)(const Trial *), FILE *log, int *status)
-{
-    fflush(NULL);
-    pid_t child = fork();
-    if (child == 0) {
-        setpgid(0, 0);
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-        dup2(fileno(log), STDOUT_FILENO);
-        dup2(fileno(log), STDERR_FILENO);
-        stop_after(trial->trials->seconds);
-        _exit(work(trial));
-    }
-    if (child < 0)
-        return false;
-    setpgid(child, child);
-    interrupt_reaches(child);
-    bool has_ended = waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0;
-    interrupt_reaches(0);
-    if (!has_ended)
-        return false;
-    kill(-child, SIGKILL);
-    return waitpid(child, status, 0) == child;
-}
-
-static bool hold_trial(Trial trial, int (*work)(const Trial *), Verdict *verdict, Diag *diag)
+static bool hold_trial(Trial trial, int (*work)(const void *), Verdict *verdict, Diag *diag)
 {
     FILE *log = tmpfile();
     int status = 0;
     double start = clock_seconds();
     trial.record = mmap(NULL, sizeof(Record), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    bool ok = (log && trial.record != MAP_FAILED && run_child(&trial, work, log, &status)) ||
+    bool ok = (log && trial.record != MAP_FAILED && child_run(work, &trial, trial.trials->seconds, log, &status)) ||
               diag_error(diag, NO_LOCATION, "cannot start a process for a trial: %s", strerror(errno));
     Record record = ok ? *trial.record : (Record){0};
     *verdict = record.verdict;
     verdict->seconds = clock_seconds() - start;
     verdict->running_seconds = record.running_since != 0 ? clock_seconds() - record.running_since : 0;
     if (status) {
-        bool is_late = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
-        verdict->kind = is_late ? VERDICT_SLOW : work == be_command ? VERDICT_COMMAND : VERDICT_CRASH;
+        verdict->kind = child_was_late(status) ? VERDICT_SLOW : work == be_command ? VERDICT_COMMAND : VERDICT_CRASH;
         verdict->status = status;
         if (fseek(log, 0, SEEK_SET) != 0 || !fgets(verdict->message, sizeof verdict->message, log))
             *verdict->message = '\0';

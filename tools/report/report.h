@@ -15,7 +15,7 @@ bool print_profile(FILE *stream, const char *trace, Cluster *cluster, const void
 
 /* Writes a profile in Chrome's trace format, which Perfetto opens: a slice for each launch, laid end to end.
  * `gpu` names the device that was timed. It is NULL for the simulator, whose slices all have one width. */
-bool trace_write(Profile profile, const char *gpu, const char *path, Diag *diag);
+bool trace_write(const Plan *plan, Profile profile, const char *gpu, const char *path, Diag *diag);
 
 /* Writes what --stats asks for: the temporary memory and every launch of one run, as JSON. */
 bool stats_write(const Plan *plan, const char *path, Diag *diag);

@@ -8,12 +8,17 @@ static json_t *title(const char *of, const char *text)
                      json_text(text));
 }
 
-static json_t *slice(const StepProfile *row, double start, double microseconds)
+static json_t *slice(const Plan *plan, const StepProfile *row, double start, double microseconds)
 {
-    return json_pack("{s:s, s:o, s:s, s:i, s:i, s:f, s:f, s:{s:I, s:f}}", "ph", "X", "name", json_text(row->step->name),
-                     "cat", step_type(row->step)->launch_kind, "pid", 1, "tid", 1, "ts", start, "dur", microseconds,
-                     "args", "runs", (json_int_t)row->runs, "bytes",
-                     (double)row->runs * (double)row->step->bytes_moved);
+    Arena arena = {0};
+    const Step *step = row->step;
+    json_t *name = json_text(step_label(plan, step, &arena));
+    arena_release(&arena);
+    return json_pack("{s:s, s:o, s:s, s:i, s:i, s:f, s:f, s:{s:o, s:o, s:o, s:I, s:f}}", "ph", "X", "name", name, "cat",
+                     step_type(step)->launch_kind, "pid", 1, "tid", 1, "ts", start, "dur", microseconds, "args",
+                     "instruction", json_text(step->name), "scope", json_text(step->scope), "source",
+                     json_text(step->source), "runs", (json_int_t)row->runs, "bytes",
+                     (double)row->runs * (double)step->bytes_moved);
 }
 
 static json_t *counters(const Counters *counts, double start)
@@ -23,7 +28,7 @@ static json_t *counters(const Counters *counts, double start)
                      (json_int_t)counts->sectors, "bank conflicts", (json_int_t)counts->bank_conflicts);
 }
 
-bool trace_write(Profile profile, const char *gpu, const char *path, Diag *diag)
+bool trace_write(const Plan *plan, Profile profile, const char *gpu, const char *path, Diag *diag)
 {
     json_t *events = json_pack("[o, o]", title("process_name", gpu ? gpu : "simulator: no GPU was timed"),
                                title("thread_name", gpu ? "launches, each summed over the run"
@@ -35,7 +40,7 @@ bool trace_write(Profile profile, const char *gpu, const char *path, Diag *diag)
         double width = gpu ? row->milliseconds * 1e3 : 1;
         if (!row->runs)
             continue;
-        ok = json_array_append_new(events, slice(row, start, width)) == 0 &&
+        ok = json_array_append_new(events, slice(plan, row, start, width)) == 0 &&
              (gpu || json_array_append_new(events, counters(&row->counters, start)) == 0);
         start += width;
     }

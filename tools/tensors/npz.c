@@ -2,6 +2,7 @@
 #include "tools/tensors/formats.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <limits.h>
 #include <string.h>
 #define ZLIB_CONST
@@ -247,6 +248,24 @@ static void write_stored(OutputFile *file, Member *member, Bytes header, Bytes e
     output_write(file, elements.data, (size_t)elements.size);
 }
 
+bool is_fit_for_key(const char *name)
+{
+    enum { MOST_KEY_BYTES = 1000 };
+    json_t *utf8 = json_string(name);
+    json_decref(utf8);
+    return utf8 && *name && *name != '/' && !strstr(name, "..") && strlen(name) <= MOST_KEY_BYTES &&
+           strcmp(name, "__metadata__") != 0;
+}
+
+enum { NAME_IS_UTF8 = 1 << 11 };
+
+static bool has_only_ascii(const char *text)
+{
+    while (*text && !(*text & 0x80))
+        text++;
+    return !*text;
+}
+
 void npz_write(OutputFile *file, Arrays arrays, void *const *data, bool is_compressed)
 {
     Arena arena = {0};
@@ -256,7 +275,8 @@ void npz_write(OutputFile *file, Arrays arrays, void *const *data, bool is_compr
         size_t bytes = (size_t)array_bytes(&arrays.at[i]);
         npy_write_header(&arrays.at[i], &header);
         Member member = {
-            .name = arena_format(&arena, "out_%d.npy", i),
+            .name = arena_format(&arena, "%s.npy", arrays.at[i].name),
+            .flags = has_only_ascii(arrays.at[i].name) ? 0 : NAME_IS_UTF8,
             .checksum = crc32_z(crc32_z(0, (const Bytef *)header.data, header.length), data[i], bytes),
             .size = header.length + bytes,
             .offset = file->position,

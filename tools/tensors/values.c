@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/tensors/keys.h"
 #include "ir/text/printers.h"
 #include "support/arrays/element.h"
 #include "tools/tensors/formats.h"
@@ -37,6 +38,46 @@ void inputs_release(Inputs *inputs)
         input_close(&inputs->files.at[i]);
     arena_release(&inputs->arena);
     *inputs = (Inputs){0};
+}
+
+bool inputs_check_unchanged(const Inputs *inputs, Diag *diag)
+{
+    for (int i = 0; i < inputs->files.count; i++)
+        if (!input_check_unchanged(&inputs->files.at[i], diag))
+            return false;
+    return true;
+}
+
+/* The result that a saved array is for, or -1. One with no name goes by its order. */
+static int result_of(const Tensor *tensor, int order, Arrays results, Arena *arena)
+{
+    Numbering numbering = key_numbering(tensor->key ? tensor->key : "");
+    int named = tensor->key ? find_array(results, tensor->key, true, arena) : -1;
+    return named >= 0 ? named : !tensor->key ? order : numbering.is_numpy ? numbering.number : -1;
+}
+
+void **inputs_as_results(const Inputs *saved, Arrays results, Arena *arena, Diag *diag)
+{
+    void **data = ARENA_ARRAY(arena, void *, results.count);
+    bool is_alone = saved->tensors.count == 1 && results.count == 1;
+    for (int i = 0, order = 0; i < saved->tensors.count; order += !saved->tensors.at[i++].key) {
+        const Tensor *tensor = &saved->tensors.at[i];
+        int number = is_alone ? 0 : result_of(tensor, order, results, arena);
+        if (number < 0 || number >= results.count || data[number]) {
+            diag_record_error(diag, NO_LOCATION,
+                              "'%s' is for none of the %d results, or for one that has an array already; name it after "
+                              "its result, or out_N",
+                              tensor->array.name, results.count);
+            return NULL;
+        }
+        if (!tensor_fits(tensor, &results.at[number], "result", number, arena, diag))
+            return NULL;
+        data[number] = (void *)tensor->data;
+    }
+    for (int i = 0; i < results.count; i++)
+        if (!data[i])
+            diag_warning(diag, NO_LOCATION, "--expected has no array for %s", result_label(&results.at[i], i, arena));
+    return data;
 }
 
 const void **inputs_bind(const Inputs *inputs, Arrays arguments, const bool *is_read, Arena *arena, Diag *diag)
@@ -139,12 +180,20 @@ static void print_summary(FILE *stream, const Array *array, const void *data)
         fprintf(stream, "%s %" PRId64 " NaN", numbers ? "," : "", count - numbers);
 }
 
-void values_print(FILE *stream, const char *prefix, Arrays arrays, const void *const *data, bool in_full)
+const char *result_label(const Array *result, int number, Arena *arena)
+{
+    const char *plain = arena_format(arena, "out_%d", number);
+    bool has_name = result->name && *result->name && strcmp(result->name, plain) != 0;
+    return has_name ? arena_format(arena, "%s (%s)", plain, printable_name(arena, result->name)) : plain;
+}
+
+void values_print(FILE *stream, bool are_results, Arrays arrays, const void *const *data, bool in_full)
 {
     Arena arena = {0};
     for (int i = 0; i < arrays.count; i++) {
         const Array *array = &arrays.at[i];
-        fprintf(stream, "%s_%d = %s ", prefix, i, array_text(&arena, array));
+        fprintf(stream, "%s = %s ", are_results ? result_label(array, i, &arena) : arena_format(&arena, "arg_%d", i),
+                array_text(&arena, array));
         if (in_full || dims_product(array->dims) <= SMALL_ARRAY)
             print_nested(stream, array, data[i], 0, &(int64_t){0});
         else

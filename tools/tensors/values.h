@@ -18,8 +18,12 @@ typedef struct {
 /* Adds a .npy, .npz or safetensors file. */
 bool inputs_add(Inputs *inputs, const char *path, Diag *diag);
 void inputs_release(Inputs *inputs);
+bool inputs_check_unchanged(const Inputs *inputs, Diag *diag);
 /* The data for each argument as match_tensors finds it, or NULL. One that is left out gets zeros. */
 const void **inputs_bind(const Inputs *inputs, Arrays arguments, const bool *is_read, Arena *arena, Diag *diag);
+
+/* The data, not to be written, of each result that saved arrays give, and NULL for the others; or NULL. */
+void **inputs_as_results(const Inputs *saved, Arrays results, Arena *arena, Diag *diag);
 
 /* Zeroed memory for each array, or NULL. */
 void **values_allocate(Arrays arrays, Arena *arena, Diag *diag);
@@ -28,11 +32,9 @@ void values_randomize(Arrays arrays, void *const *data, uint64_t seed);
 
 /* An element as HLO spells it. The data needs no alignment. */
 const char *element_text(Arena *arena, ElementType type, const void *data, int64_t index);
-/* A line for each array, named `prefix`_0 and so on. A large one is summarised unless `in_full`. */
-void values_print(FILE *stream, const char *prefix, Arrays arrays, const void *const *data, bool in_full);
-
-/* The tensor of each argument, of the right type and shape; or NULL. An argument that is not read may have none.
- * What is skipped or left out gets a note. */
-const Tensor *const *match_tensors(Tensors tensors, Arrays arguments, const bool *is_read, Arena *arena, Diag *diag);
+/* "out_0", or with a name of its own "out_0 (loss)". */
+const char *result_label(const Array *result, int number, Arena *arena);
+/* A line for each array. A large one is summarised unless `in_full`. */
+void values_print(FILE *stream, bool are_results, Arrays arrays, const void *const *data, bool in_full);
 
 #endif

@@ -57,7 +57,7 @@ def run(command):
 
 
 def check_counters(profile):
-    rows = re.findall(r"^\S+ +kernel +\d+ +\d+ +\d+ +(\d+)%.*% +([\d.]+) +(\d+)$", profile, re.MULTILINE)
+    rows = re.findall(r"^\S+ +kernel +\d+ +\d+ +\d+ +(\d+)%.*% +([\d.]+) +(\d+)  ", profile, re.MULTILINE)
     assert rows, profile
     for wide, sectors, conflicts in rows:
         assert int(wide) >= 95 and float(sectors) <= 1.1 and conflicts == "0", profile

@@ -9,7 +9,7 @@
   "func.func"() <{function_type = (tensor<2xf32>, tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>), sym_name = "forward", arg_attrs = [
     // CHECK: parameter(0), metadata={op_name="x"}, sharding={replicated}
     {mhlo.sharding = "{replicated}", tf.aliasing_output = 1 : i32},
-    // CHECK: parameter(1), {{(metadata={op_name="y"}, )?}}origin={{[{][{]}}"t" {1,0}}}
+    // CHECK: parameter(1), metadata={{[{](op_name="y" )?}}source_file="model.py" source_line=3}, origin={{[{][{]}}"t" {1,0}}}
     {jax.buffer_donor = true, mhlo.original_value = #mhlo.original_value<false, [<[], <"t", [1, 0]>>]>}]}> ({
   ^bb0(%x: tensor<2xf32> loc("x"), %y: tensor<2xf32> loc(#file)):
     // CHECK: add({{.*}}), metadata={op_name="block/\"out\""}, frontend_attributes={group="a\"b"}

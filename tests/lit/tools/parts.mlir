@@ -7,7 +7,7 @@
 // CHECK: parts.mlir:25:3: error: check.expect_eq failed {{.*}} is 1 but 3 is expected
 // CHECK: parts.mlir:33:3: error: check.expect_eq failed {{.*}} is 1 but 4 is expected
 // CHECK: error: 2 of the 3 modules in '{{.*}}parts.mlir' failed
-// OUTPUT: error: --output, --stats and --dump-to take one module, and '{{.*}}parts.mlir' has several
+// OUTPUT: error: --output, --expected, --stats and --dump-to take one module, and '{{.*}}parts.mlir' has several
 // FIRST: warning: there is no @main, so the first public function is the one to run
 
 // -----

@@ -64,7 +64,7 @@ def fuses(name, *forms, launches=1, coalesces=True, **options):
     assert all(kernel["shared_bytes"] <= 99 * 1024 for kernel in kernels), (name, kernels)
     if "--platform=sim" not in HLORUN:
         return None
-    rows = re.findall(r"^\S+ +kernel +\d+ +\d+ +(\d+) .*% +([\d.]+) +(\d+)$", profile, re.MULTILINE)
+    rows = re.findall(r"^\S+ +kernel +\d+ +\d+ +(\d+) .*% +([\d.]+) +(\d+)  ", profile, re.MULTILINE)
     assert rows and all(row[2] == "0" and (float(row[1]) <= 1.1 or not coalesces) for row in rows), (name, profile)
     return int(rows[0][0])
 

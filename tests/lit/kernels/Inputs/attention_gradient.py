@@ -156,7 +156,7 @@ def fuses(name, *forms, kernels=KERNELS, coalesces=True, every_tiling=False, **o
         assert (errors(results, exact) <= 1.05 * unfused).all(), (name, flags, errors(results, exact), unfused)
     if "--platform=sim" not in HLORUN:
         return None
-    rows = re.findall(r"^\S+ +kernel +\d+ +\d+ +(\d+) .*% +([\d.]+) +(\d+)$", profile, re.MULTILINE)
+    rows = re.findall(r"^\S+ +kernel +\d+ +\d+ +(\d+) .*% +([\d.]+) +(\d+)  ", profile, re.MULTILINE)
     assert rows and all(row[2] == "0" and (float(row[1]) <= 1.1 or not coalesces) for row in rows), (name, profile)
     return sum(sorted(int(row[0]) for row in rows)[-3:])
 

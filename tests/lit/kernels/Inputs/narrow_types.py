@@ -157,7 +157,7 @@ def check_streaming(kind, depth_is_minor, layers):
     assert stats["temp_bytes"] < side * side / 2, (kind, stats)
     assert sum(launch["bytes"] * launch["repeats"] for launch in stats["launches"]) < 0.6 * layers * side**2, stats
     if "--platform=sim" in HLORUN:
-        rows = re.findall(r"^dot\S* +kernel +\d+ +\d+ +\d+ .*% +([\d.]+) +\d+$", profile, re.MULTILINE)
+        rows = re.findall(r"^dot\S* +kernel +\d+ +\d+ +\d+ .*% +([\d.]+) +\d+  ", profile, re.MULTILINE)
         assert rows and all(float(sectors) <= 1.1 for sectors in rows), profile
 
 

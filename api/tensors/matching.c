@@ -1,11 +1,11 @@
 /* Names come first. What has no name, or only a number, then fills the other arguments in order. The rest is spare. */
-#include "tools/tensors/values.h"
+#include "api/tensors/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/tensors/keys.h"
 #include "support/map.h"
-#include "tools/tensors/keys.h"
 
 enum { MAX_LISTED = 40, MAX_NOTED = 5 };
 
@@ -184,18 +184,16 @@ static bool place_in_order(Matching *m)
     return true;
 }
 
-static bool check_tensor(const Matching *m, int number)
+bool tensor_fits(const Tensor *tensor, const Array *array, const char *role, int number, Arena *arena, Diag *diag)
 {
-    const Tensor *tensor = m->chosen[number];
-    const Array *argument = &m->arguments.at[number];
     Array given = tensor->array;
     if (tensor->problem)
-        return diag_error(m->diag, NO_LOCATION, "cannot read '%s': %s", given.name, tensor->problem);
-    if (tensor->is_any_byte && type_bits(argument->type) < (type_is_float(argument->type) ? 16 : 8))
-        given.type = argument->type;
-    return (given.type == argument->type && dims_fit(argument->dims, given.dims)) ||
-           diag_error(m->diag, NO_LOCATION, "argument %d ('%s') must be %s, but '%s' is %s", number, argument->name,
-                      array_text(m->arena, argument), given.name, array_text(m->arena, &given));
+        return diag_error(diag, NO_LOCATION, "cannot read '%s': %s", given.name, tensor->problem);
+    if (tensor->is_any_byte && type_bits(array->type) < (type_is_float(array->type) ? 16 : 8))
+        given.type = array->type;
+    return (given.type == array->type && dims_fit(array->dims, given.dims)) ||
+           diag_error(diag, NO_LOCATION, "%s %d ('%s') must be %s, but '%s' is %s", role, number, array->name,
+                      array_text(arena, array), given.name, array_text(arena, &given));
 }
 
 static void note_list(const Matching *m, const char *heading, ArrayList arrays)
@@ -220,7 +218,7 @@ const Tensor *const *match_tensors(Tensors tensors, Arrays arguments, const bool
     }
     ok = ok && place_in_order(&m);
     for (int i = 0; ok && i < arguments.count; i++)
-        ok = !m.chosen[i] || check_tensor(&m, i);
+        ok = !m.chosen[i] || tensor_fits(m.chosen[i], &arguments.at[i], "argument", i, arena, diag);
     if (!ok)
         return NULL;
     ArrayList skipped = {0};

@@ -1,9 +1,8 @@
 /* What the key of a tensor says: the name of an argument, or a place in an order. */
-#ifndef HLOC_TOOLS_TENSORS_KEYS_H
-#define HLOC_TOOLS_TENSORS_KEYS_H
+#ifndef HLOC_API_TENSORS_KEYS_H
+#define HLOC_API_TENSORS_KEYS_H
 
-#include "api/signature.h"
-#include "tools/tensors/formats.h"
+#include "api/tensors/tensor.h"
 
 enum { NO_ARGUMENT = -1 };
 

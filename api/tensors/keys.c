@@ -1,4 +1,4 @@
-#include "tools/tensors/keys.h"
+#include "api/tensors/keys.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -168,6 +168,15 @@ static int find_argument(const Meanings *meanings, const char *key, Arena *arena
         if (map_get_string(tries[i].meanings, tries[i].text))
             return look_up(tries[i].meanings, tries[i].text);
     return NO_ARGUMENT;
+}
+
+int find_array(Arrays arrays, const char *key, bool are_results, Arena *arena)
+{
+    Numbering numbering = key_numbering(key);
+    if (are_results && numbering.is_plain && strncmp(key, "out_", strlen("out_")) == 0)
+        return numbering.number < arrays.count ? numbering.number : NO_ARGUMENT;
+    Meanings meanings = list_meanings(arena, arrays);
+    return find_argument(&meanings, key, arena);
 }
 
 /* What some keys of a file have before the name of an argument, such as "model". */
