@@ -12,7 +12,7 @@
     // CHECK: parameter(1), metadata={{[{](op_name="y" )?}}source_file="model.py" source_line=3}, origin={{[{][{]}}"t" {1,0}}}
     {jax.buffer_donor = true, mhlo.original_value = #mhlo.original_value<false, [<[], <"t", [1, 0]>>]>}]}> ({
   ^bb0(%x: tensor<2xf32> loc("x"), %y: tensor<2xf32> loc(#file)):
-    // CHECK: add({{.*}}), metadata={op_name="block/\"out\""}, frontend_attributes={group="a\"b"}
+    // CHECK: add({{.*}}), metadata={op_name="block/\"out\"" source_file="model.py" source_line=3}, frontend_attributes={group="a\"b"}
     %0 = mhlo.add %x, %y {mhlo.frontend_attributes = {group = "a\22b"}} : tensor<2xf32> loc(#name)
     // CHECK: custom_call_target="my.kernel", custom_call_has_side_effect=true, backend_config={{.*}}size = 3 : i64
     // CHECK-SAME: metadata={op_name="later"}

@@ -32,7 +32,8 @@ n // 4; n % -4; np.fmod(n, 4); n // 0; n / 3; n ** 3; s8(n) * 100; n << 2; n >> 
 x // 0.75; x % -1.5; x / 0; x * 0.1; f16(x) * 0.1; bf16(x / 7); f8e4m3fn(x); -x; x == 0.1; n <= 2.5; (n > 0) & (n < 5)
 n + x; s8(n) + f16(n); s16(n) + f16(n); u8(abs(n)) + s8(n); u32(abs(n)) + n; u64(abs(n)) + n; n + 0.5; (n > 0) + 1
 c64(x) * (1 + 2j); x + 1j; c64([complex(1, inf), complex(-0.0, nan)]); abs(c64(3 + 4j)); n + c64(n); f32([*b, *a[0]])
-x[1]; x[-1, 1:]; x[::-1, 3:0:-2, 9:]; x[..., None, 2]; x[[2, 0]]; x[:, [1, 2], [0, 4]]; x[0, :, [1, 2]]; b[1:3]; x[x > 3]
+x[1]; x[-1, 1:]; x[::-1, 3:0:-2, 9:]; x[..., None, 2]; x[[2, 0]]; x[:, [1, 2], [0, 4]]; x[0, :, [1, 2]]
+b[1:3]; x[x > 3]; np.arange(4)
 x[[[0], [1]], :, [3, 4, 0]]; x[:, 1, [0, 2]]; x @ n.T; n[0] @ x[0].T; x @ n[0]; n[0] @ n[1]; x @ x.transpose(0, 2, 1)
 x.sum(); s8(n).sum(0); (n > 0).sum(); x.max((0, -1)); y.min(1, keepdims=True); n[0].prod(); np.sum(b)
 np.sort(y); np.argsort(n, axis=0, kind="stable"); np.take_along_axis(x, np.argsort(x, 1, kind="stable"), 1)
@@ -40,7 +41,7 @@ x.reshape(-1, 6); n.reshape([2, 10]); f32([2]).reshape([]); x.ravel(); np.transp
 np.concatenate([n, x[0]], axis=1); np.stack([n, -n], -1); np.stack([n] * 3, axis=1); np.roll(x, -2, 1); np.roll(n, 7)
 np.pad(n, [(0, 1), (2, 0)], constant_values=9); np.pad(b, 1); np.convolve(a[0], [1, 2, 3]); np.where(n > 0, x, -1)
 x.view("i4"); n.view(np.uint8); u32([0x7FFFFFFF]).view("f4"); x.astype(np.int16); np.array(b, dtype="float16")
-np.full((2, 3), 2.5); np.ones(3, np.int8); np.zeros_like(n); np.ones_like(x, dtype=n.dtype); range(9, 0, -4); np.arange(4)
+np.full((2, 3), 2.5); np.ones(3, np.int8); np.zeros_like(n); np.ones_like(x, dtype=n.dtype); range(9, 0, -4)
 np.maximum(y, 1); np.minimum(n, b); np.isnan(y); np.sqrt(abs(x)); np.floor(x / 4); np.ceil(x / 4); np.round(x / 4)
 np.trunc(n / 4); f16(np.exp(f64(n))); f16(np.log(n * n)); f16(np.sin(n) + np.cos(n) * np.tanh(n)); n == range(5)
 """
