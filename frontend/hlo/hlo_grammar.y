@@ -122,8 +122,13 @@ operands
     ;
 
 operand
-    : optional_shape NAME           { syntax_operand(parser, @2, $1.shape); }
+    : reference
     | optional_shape NAME arguments { syntax_nested_instruction(parser, $1, @2, $3); }
+    ;
+
+reference
+    : optional_shape NAME   { syntax_operand(parser, @2, $1.shape); }
+    | reference '#' INTEGER { syntax_tuple_element(parser, @3); }
     ;
 
 attributes

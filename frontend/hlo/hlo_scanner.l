@@ -102,7 +102,7 @@ constant{space}*"(" { KEEP(strlen("constant")); BEGIN(IN_LITERAL); return HLO_NA
                     }
 [)\]]               { parser->depth--; return yytext[0]; }
 ","                 { BEGIN(parser->depth ? INITIAL : ATTRIBUTE_NAME); return ','; }
-[{}=:]              { return yytext[0]; }
+[{}=:#]             { return yytext[0]; }
 [\xc0-\xff][\x80-\xbf]*|. { return HLO_HLO_YYUNDEF; }
 
 <ATTRIBUTE_NAME>{

@@ -116,6 +116,8 @@ Computation *mention_computation(HloParser *parser, Location name);
 
 /* syntax_instruction.c */
 void syntax_operand(HloParser *parser, Location name, const Shape *shape);
+/* `tuple#1`: makes the last operand that element of itself. */
+void syntax_tuple_element(HloParser *parser, Location number);
 void syntax_attribute(HloParser *parser, Location name, Location value);
 void syntax_instruction(HloParser *parser, bool is_root, Location name, ShapeSyntax shape, Location opcode);
 /* Replaces the last `count` operands by an instruction on them. */

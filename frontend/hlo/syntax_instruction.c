@@ -10,6 +10,20 @@ void syntax_operand(HloParser *parser, Location name, const Shape *shape)
     VEC_PUSH(&parser->scratch, &parser->operands, (Operand){name, shape, NULL});
 }
 
+void syntax_tuple_element(HloParser *parser, Location number)
+{
+    Operand *operand = &parser->operands.at[parser->operands.count - 1];
+    Attributes attributes = {0};
+    Cursor digits = cursor_over(number);
+    if (!cursor_integer(&digits, &attributes.index))
+        diag_record_error(parser->diag, number, "no tuple has this many elements");
+    Instr *element = instr_create(parser->computation, NULL, OP_GET_TUPLE_ELEMENT, NULL, NULL, 1);
+    element->attributes = attributes_intern(parser->module, &attributes);
+    element->location = number;
+    VEC_PUSH(&parser->scratch, &parser->references, (Reference){element, 0, {operand->name, NULL, operand->nested}});
+    operand->nested = element;
+}
+
 void syntax_attribute(HloParser *parser, Location name, Location value)
 {
     VEC_PUSH(&parser->scratch, &parser->attributes, (AttributeSyntax){name, value});

@@ -9,13 +9,13 @@
   "func.func"() <{function_type = (tensor<2xf32>, tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>), sym_name = "forward", arg_attrs = [
     // CHECK: parameter(0), metadata={op_name="x"}, sharding={replicated}
     {mhlo.sharding = "{replicated}", tf.aliasing_output = 1 : i32},
-    // CHECK: parameter(1), metadata={{[{](op_name="y" )?}}source_file="model.py" source_line=3}, origin={{[{][{]}}"t" {1,0}}}
+    // CHECK: parameter(1), metadata={{[{](op_name="y"|source_file="model.py" source_line=3)}}}, origin={{[{][{]}}"t" {1,0}}}
     {jax.buffer_donor = true, mhlo.original_value = #mhlo.original_value<false, [<[], <"t", [1, 0]>>]>}]}> ({
   ^bb0(%x: tensor<2xf32> loc("x"), %y: tensor<2xf32> loc(#file)):
     // CHECK: add({{.*}}), metadata={op_name="block/\"out\"" source_file="model.py" source_line=3}, frontend_attributes={group="a\"b"}
     %0 = mhlo.add %x, %y {mhlo.frontend_attributes = {group = "a\22b"}} : tensor<2xf32> loc(#name)
     // CHECK: custom_call_target="my.kernel", custom_call_has_side_effect=true, backend_config={{.*}}size = 3 : i64
-    // CHECK-SAME: metadata={op_name="later"}
+    // CHECK-SAME: metadata={op_name="later" source_file="model.py" source_line=3}
     // CHECK-SAME: origin={({"a"}, {})}
     %1:2 = stablehlo.custom_call @"my.kernel"(%0) {has_side_effect = true, mhlo.backend_config = {size = 3 : i64}, mhlo.original_value = #mhlo.original_value<false, [<[0], <"a", []>>, <[1], none>]>} : (tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) loc(fused[#later, #file])
     // CHECK: custom_call_target="check.expect_almost_eq", custom_call_has_side_effect=true, backend_config={{.*}}tolerance = 0.25
