@@ -78,17 +78,20 @@ static bool run_files(const Flags *flags, const Target *target, const Inputs *in
     bool is_silent = flags->rendezvous && ranks.rank;
     if (is_silent && !(report = fopen("/dev/null", "w")))
         return diag_error(diag, NO_LOCATION, "cannot open /dev/null");
+    Writer failed = {.arena = &(Arena){0}};
     for (int i = 0; i < count; i++) {
         tool_report(diag);
         if (count > 1)
             fprintf(report, "%s:\n", flags->modules.at[i]);
-        failures += !run_file(&(Setup){flags, target, inputs, saved, ranks, report}, flags->modules.at[i], diag);
+        if (!run_file(&(Setup){flags, target, inputs, saved, ranks, report}, flags->modules.at[i], diag))
+            failures++, writer_format(&failed, "\n  %s", printable_name(failed.arena, flags->modules.at[i]));
     }
     if (is_silent)
         fclose(report);
     tool_report(diag);
     if (failures && count > 1)
-        diag_record_error(diag, NO_LOCATION, "%d of %d modules failed", failures, count);
+        diag_record_error(diag, NO_LOCATION, "%d of %d modules failed:%s", failures, count, failed.data);
+    arena_release(failed.arena);
     return !failures;
 }
 

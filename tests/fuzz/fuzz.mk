@@ -1,5 +1,5 @@
 # `make fuzz` runs each of FUZZ for FUZZ_SECONDS. docs/limits.md has the rest.
-FUZZ ?= hlo stablehlo tensor_file cubin
+FUZZ ?= hlo stablehlo tensor_file cubin values
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_BUILD = $(DOWNLOADS)/fuzz
@@ -12,7 +12,7 @@ fuzzers:
 	@FUZZ_CC='$(FUZZ_CC)' $(SETUP) fuzz
 	@$(MAKE) BUILD=$(FUZZ_BUILD) DOWNLOADS=$(DOWNLOADS) CC='$(FUZZ_CC)' SANITIZE=1 FOLDERS='$(filter-out simulator,$(FOLDERS))' \
 		CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link' \
-		$(addprefix $(FUZZ_BUILD)/,module_fuzzer tensor_file_fuzzer cubin_fuzzer)
+		$(addprefix $(FUZZ_BUILD)/,module_fuzzer tensor_file_fuzzer cubin_fuzzer values_fuzzer)
 
 $(BUILD)/module_fuzzer: $(BUILD)/objects/tests/fuzz/tokens.o
 $(BUILD)/%_fuzzer: $(BUILD)/objects/tests/fuzz/%.o $(BUILD)/libhloc.a

@@ -12,7 +12,9 @@ import numpy as np
 
 TESTS = Path(__file__).resolve().parent.parent
 sys.path.append(str(TESTS / "random"))
+sys.path.append(str(TESTS / "lit" / "tools" / "Inputs"))
 from generate import random_module  # noqa: E402
+from report_values import STATEMENTS, VALUES  # noqa: E402
 
 MOST_BYTES = 6000
 RANDOM_SEEDS = 400
@@ -68,6 +70,8 @@ def main():
             keep("stablehlo", hloc(text, "translate", "--to=stablehlo"))
     for data in tensor_files():
         keep("tensor_file", data)
+    for line in VALUES.strip().splitlines():
+        keep("values", (STATEMENTS + "\n".join(f"v = {value}" for value in line.split("; "))).encode())
     for word in CUBIN_WORDS:
         any(keep("cubin", hloc(text, "compile", "-o", "-")) for text in texts if word in text)
 

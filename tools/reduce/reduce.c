@@ -6,8 +6,10 @@
 #include "api/interpret.h"
 #include "ir/text/arguments.h"
 #include "ir/text/printers.h"
+#include "tools/parts.h"
 #include "tools/reduce/shrink.h"
 #include "tools/reduce/trial.h"
+#include "tools/regress/claims.h"
 #include "tools/report/progress.h"
 
 /* Edits often make a loop endless, so a trial gets only so much longer than the first one took. */
@@ -148,20 +150,28 @@ static bool name_arguments(const Job *job, Module *module, const Inputs *inputs,
     return data;
 }
 
-static bool take_inputs(const Job *job, Module *module, Inputs *inputs)
+/* From --input, or else from the INPUT lines of the file that the module came from. */
+static bool take_inputs(const Job *job, const Source *source, Module *module, Inputs *inputs)
 {
     const Flags *flags = job->trials.flags;
     for (int i = 0; i < flags->inputs.count; i++)
         if (!inputs_add(inputs, flags->inputs.at[i], job->diag))
             return false;
-    return !flags->inputs.count || name_arguments(job, module, inputs, job->diag);
+    InputFile file = {.name = source->name, .data = source->text, .size = source->length};
+    Claims claims;
+    if (!flags->inputs.count && is_report(&file) && !file_has_parts(&file)) {
+        if (!claims_read(&file, false, &claims, &inputs->arena, job->diag))
+            return false;
+        inputs->tensors = claims.inputs;
+    }
+    return (!flags->inputs.count && !inputs->tensors.count) || name_arguments(job, module, inputs, job->diag);
 }
 
 /* The passes that give the signature may be what fails, so this waits until a trial has been through them. */
 static void keep_random_arguments(const Job *job, Module *module)
 {
     Diag ignored = {0};
-    if (!job->trials.flags->inputs.count && job->wanted.stage >= stage_after_passes(STAGE_RUN))
+    if (!job->trials.given->count && job->wanted.stage >= stage_after_passes(STAGE_RUN))
         name_arguments(job, module, NULL, &ignored);
     diag_release(&ignored);
 }
@@ -180,7 +190,8 @@ bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag)
     Module *printed = load_module("module", text.data, text.length, NULL, &repeated);
     bool ok = (printed || diag_error(diag, NO_LOCATION, "internal error: the printed module does not read back: %s",
                                      repeated.error)) &&
-              take_inputs(&job, printed, &inputs) && find_first_failure(&job, text.data, flags->modules.at[0]);
+              take_inputs(&job, module->entry->location.source, printed, &inputs) &&
+              find_first_failure(&job, text.data, flags->modules.at[0]);
     if (ok)
         keep_random_arguments(&job, printed);
     const char *reduced = ok ? reduce_text(&job, text.data, &fault) : NULL;

@@ -41,7 +41,7 @@ struct Datum {
     Cursor body;
 };
 
-enum { TWISTER_WORDS = 624 };
+enum { TWISTER_WORDS = 624, MOST_NUMBERS = 1 << 26 };
 
 /* Start one with its arena, Diag and source. An error ends the evaluation by a jump to `failed`. */
 typedef struct {
@@ -53,7 +53,7 @@ typedef struct {
     Map names;
     const struct Binding *locals;
     int depth;
-    int64_t spent;
+    int64_t spent; /* up to MOST_NUMBERS */
     uint32_t twister[TWISTER_WORDS];
     int64_t draws;
 } Calculator;

@@ -7,7 +7,8 @@
 #include "support/arrays/element.h"
 #include "support/integer.h"
 
-enum { MOST_NUMBERS = 1 << 26, NUMBERS_IN_A_DATUM = sizeof(Datum) / sizeof(Number) };
+/* What other things count for, against MOST_NUMBERS. */
+enum { NUMBERS_IN_A_DATUM = sizeof(Datum) / sizeof(Number), PRODUCTS_IN_A_NUMBER = 8 };
 
 __extension__ typedef __int128 Wide;
 
@@ -40,7 +41,9 @@ Datum *datum_zeros(Calculator *c, ElementType type, Dims dims)
     Datum *array = datum_create(c, DATUM_ARRAY);
     array->type = type;
     array->dims = dims.count ? arena_copy(c->arena, &dims, sizeof dims) : &no_dims;
-    array->at = ARENA_ARRAY(c->arena, Number, extent);
+    array->at = arena_try_allocate(c->arena, sizeof(Number) * (size_t)extent);
+    if (!array->at)
+        calculator_fail(c, "there is not enough memory for this value");
     return array;
 }
 
@@ -270,6 +273,7 @@ static Datum *multiply_matrices(Calculator *c, Datum *a, Datum *b)
     b = datum_broadcast(c, columns.count ? b : datum_reshape(c, b, DIMS(depth, 1)),
                         dims_join(batch, DIMS(depth, width)));
     Datum *product = datum_zeros(c, promoted_type(a, b), dims_join(batch, dims_join(rows, columns)));
+    calculator_spend(c, datum_size(product) * depth / PRODUCTS_IN_A_NUMBER);
     ElementType wide = rank_of_class(product->type) > 1 ? common_type(product->type, TYPE_F64) : product->type;
     for (int64_t i = 0, count = datum_size(product); i < count; i++) {
         const Number *row = a->at + i / width * depth, *column = b->at + i / width / height * depth * width + i % width;

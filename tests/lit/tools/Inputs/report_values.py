@@ -101,4 +101,5 @@ def main(folder):
         assert done.returncode in (0, 1), "".join(tokens) + "\n" + done.stderr
 
 
-main(Path(sys.argv[1]))
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
