@@ -1,4 +1,4 @@
-/* <complex.h>, with the CMPLX that glibc defines only for GCC. */
+/* <complex.h>, with the CMPLX and CMPLXL that glibc defines only for GCC. */
 #ifndef HLOC_SUPPORT_ARRAYS_COMPLEX_H
 #define HLOC_SUPPORT_ARRAYS_COMPLEX_H
 
@@ -6,6 +6,7 @@
 
 #ifndef CMPLX
 #define CMPLX(real, imaginary) __builtin_complex((double)(real), (double)(imaginary))
+#define CMPLXL(real, imaginary) __builtin_complex((long double)(real), (long double)(imaginary))
 #endif
 
 #endif

@@ -3,10 +3,10 @@
 #ifndef HLOC_TOOLS_REGRESS_VALUES_CALCULATOR_H
 #define HLOC_TOOLS_REGRESS_VALUES_CALCULATOR_H
 
-#include <complex.h>
 #include <setjmp.h>
 
 #include "runtime/plan/plan.h"
+#include "support/arrays/complex.h"
 #include "support/cursor.h"
 #include "support/map.h"
 
