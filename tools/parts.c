@@ -21,7 +21,10 @@ static const char *find_marker(const char *marker, const char *at, const char *e
 {
     while ((at = cursor_find((Cursor){at, end}, marker))) {
         const char *name = at + strlen(marker), *after = marker == named_marker ? skip_name(name, end) : name;
-        if ((after == end || *after == '\n' || *after == '\r') && (marker == plain_marker || after > name))
+        bool has_name = after > name;
+        while (after < end && isblank((unsigned char)*after))
+            after++;
+        if ((after == end || *after == '\n' || *after == '\r') && (marker == plain_marker || has_name))
             return at;
         at = name;
     }
