@@ -303,32 +303,32 @@ static bool run_job(Job *job, Diag *diag)
 }
 
 /* --input takes the place of the report's values. */
-static bool run_reported(Job *job, Diag *diag)
+static bool run_reported(Job *job, Flags *flags, Inputs *reported, Diag *diag)
 {
     Claims *claims = &job->claims;
-    Flags flags = {0};
     bool has_inputs = job->flags->inputs.count;
     bool ok = claims_read(&job->file, has_inputs, claims, &job->arena, diag) &&
-              flags_with_report(&flags, job->flags, split_words(claims->flags.text, &job->arena),
-                                claims->flags.location, diag);
+              flags_with_report(flags, job->flags, split_words(claims->flags.text, &job->arena), claims->flags.location,
+                                diag);
     if (ok && has_inputs && claims->results.count)
         diag_note(diag, NO_LOCATION, "with --input, the report's INPUT and EXPECT lines do not apply");
     if (has_inputs)
         claims->results.count = 0;
-    Inputs reported = {.tensors = claims->inputs};
-    job->inputs = has_inputs ? job->inputs : &reported;
-    job->flags = &flags;
-    bool can_measure = !is_interpreted(job);
-    flags.benchmark &= can_measure, flags.profile &= can_measure, flags.use_reference &= can_measure;
-    ok = ok && run_job(job, diag);
-    arena_release(&flags.arena);
-    return ok;
+    reported->tensors = claims->inputs;
+    job->inputs = has_inputs ? job->inputs : reported;
+    job->flags = flags;
+    if (is_interpreted(job))
+        flags->benchmark = flags->profile = flags->use_reference = false;
+    return ok && run_job(job, diag);
 }
 
 bool job_run(const Setup *setup, const InputFile *file, bool is_in_report, Diag *diag)
 {
     Job job = {setup->flags, setup->target, setup->inputs, setup->saved, setup->ranks, setup->report, .file = *file};
-    bool ok = is_in_report ? run_reported(&job, diag) : run_job(&job, diag);
+    Flags flags = {0};
+    Inputs reported = {0};
+    bool ok = is_in_report ? run_reported(&job, &flags, &reported, diag) : run_job(&job, diag);
+    arena_release(&flags.arena);
     arena_release(&job.arena);
     return ok;
 }

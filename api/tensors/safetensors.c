@@ -74,7 +74,7 @@ static void write_utf8(Writer *bytes, long code)
 static bool read_escape(Cursor *text, Writer *bytes)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter = cursor_length(*text) > 1 ? memchr(letters, text->at[1], strlen(letters)) : NULL;
+    const char *letter = cursor_length(*text) > 1 && text->at[1] ? strchr(letters, text->at[1]) : NULL;
     if (letter) {
         writer_bytes(bytes, &meanings[letter - letters], 1);
         text->at += 2;

@@ -10,10 +10,13 @@
 #include "tools/tensors/compare.h"
 #include "tools/tensors/values.h"
 
+/* A report that was pasted from a web page may have no-break spaces, which must not hide a line. */
 static void skip_spaces(Cursor *text)
 {
-    while (text->at < text->end && isspace((unsigned char)*text->at))
-        text->at++;
+    for (size_t width = 1; width && text->at < text->end; text->at += width) {
+        bool is_no_break = cursor_length(*text) >= 2 && memcmp(text->at, "\xc2\xa0", 2) == 0;
+        width = is_no_break ? 2 : isspace((unsigned char)*text->at) != 0;
+    }
 }
 
 bool next_directive(Cursor *text, Cursor *word, Cursor *rest)

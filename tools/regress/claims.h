@@ -30,8 +30,8 @@ typedef struct {
 
 /* Takes the next line off `text`. If it is `// WORD: rest`, with a word of capitals, gives both. */
 bool next_directive(Cursor *text, Cursor *word, Cursor *rest);
-/* The rest of the first line of that word that has some, or an empty Cursor. */
-Cursor find_directive(const InputFile *file, const char *word);
+/* The rest of the first line that has the `wanted` word and some text, or an empty Cursor. */
+Cursor find_directive(const InputFile *file, const char *wanted);
 /* Whether a file has the headings of a report, or values. An ERROR line alone is more likely for FileCheck. */
 bool is_report(const InputFile *file);
 

@@ -106,8 +106,8 @@ static Datum *read_number(Calculator *c, Cursor *text)
         writer_bytes(&digits, text->at, *text->at != '_');
     }
     char *end;
-    bool is_integer = has_base || !strpbrk(digits.data, ".eEj");
-    long double value = is_integer ? strtold(digits.data, &end) : strtod(digits.data, &end);
+    bool is_integer = has_base || !strpbrk(writer_text(&digits), ".eEj");
+    long double value = is_integer ? strtold(writer_text(&digits), &end) : strtod(writer_text(&digits), &end);
     if (*end && strcmp(end, "j") != 0)
         calculator_fail(c, "cannot read this number");
     return *end ? datum_number(c, TYPE_C128, CMPLXL(0, value))
@@ -349,12 +349,13 @@ Datum *calculate(Calculator *c, Cursor text)
 static void assign(Calculator *c, Cursor target, const Operator *update, Datum *value)
 {
     const char *name = read_name(c, &target);
-    if (!peek(&target) && !update) {
+    bool is_whole = !peek(&target);
+    if (is_whole && !update) {
         *map_string_slot(&c->names, name) = value;
         return;
     }
     Datum *old = look_up(c, name);
-    if (!peek(&target) && (old->kind != DATUM_ARRAY || !old->dims->count)) {
+    if (is_whole && (old->kind != DATUM_ARRAY || !old->dims->count)) {
         *map_string_slot(&c->names, name) = apply(c, update->op, old, value);
         return;
     }

@@ -64,8 +64,9 @@ static Datum *concatenate(Call *call)
     Data given = datum_items(call->c, call->given[0]), pieces = {0};
     for (int i = 0; i < given.count; i++)
         VEC_PUSH(call->c->arena, &pieces, datum_array(call->c, given.at[i]));
-    return join(call->c, pieces,
-                argument_axis(call->c, call->given[1], 0, pieces.count ? pieces.at[0]->dims->count : 0));
+    if (!pieces.count)
+        calculator_fail(call->c, "there is nothing to concatenate");
+    return join(call->c, pieces, argument_axis(call->c, call->given[1], 0, pieces.at[0]->dims->count));
 }
 
 static Datum *stack(Call *call)
