@@ -137,7 +137,7 @@ static bool is_own_dump(const char *name)
     for (int i = 0; pipeline[i]; i++)
         if (pass_is_called(pipeline[i], pass, strlen(pass) - strlen(".hlo")))
             return true;
-    return false;
+    return strcmp(pass, "input.hlo") == 0;
 }
 
 static void remove_old_dumps(const Listing *listing)
