@@ -1,6 +1,5 @@
 /* Computes before a loop what would be the same at every step, unless it is as cheap to fuse into its users. */
 #include "passes/loop/invariants.h"
-#include "support/integer.h"
 
 /* A larger constant is passed in as an array, so that a loop that becomes a kernel need not spell it out. */
 enum { LARGEST_INLINE_CONSTANT = 16 };
@@ -15,34 +14,13 @@ static bool is_view(const Instr *instr)
            (instr->op == OP_TRANSPOSE && feeds_dots);
 }
 
-static bool is_cheap(const Instr *instr)
-{
-    return instr->op == OP_IOTA || instr->op == OP_BITCAST_CONVERT || op_has(instr->op, OP_MOVES_DATA) ||
-           (op_has(instr->op, OP_ELEMENTWISE) && (!op_has(instr->op, OP_COSTLY) || shape_size(instr->shape) == 1));
-}
-
-/* For each invariant, the bytes that a step reads for it if only the work that is not cheap moves. */
-static int64_t *count_source_bytes(const Computation *part, const bool *invariant, Arena *arena)
-{
-    int64_t *bytes = ARENA_ARRAY(arena, int64_t, part->id_limit);
-    FOR_EACH_INSTR(instr, part) {
-        if (!invariant[instr->id])
-            continue;
-        int64_t sum = 0;
-        for (int i = 0; i < instr->operand_count; i++)
-            sum = min_of(sum + bytes[instr->operands[i]->id], MAX_ARRAY_BYTES);
-        bytes[instr->id] = is_cheap(instr) ? sum : shape_bytes(instr->shape);
-    }
-    return bytes;
-}
-
 static bool is_worth_storing(const Instr *instr, int64_t source_bytes)
 {
     if (instr->op == OP_CONSTANT)
         return shape_size(instr->shape) > LARGEST_INLINE_CONSTANT;
     if (!instr->operand_count || shape_is_tuple(instr->shape) || is_view(instr))
         return false;
-    if (!is_cheap(instr))
+    if (!is_cheap_to_repeat(instr))
         return true;
     /* Padding for the library adds a little, and saves a launch. */
     int64_t allowed = instr->op == OP_PAD ? source_bytes + source_bytes / 4 : source_bytes;
@@ -53,7 +31,7 @@ static bool is_worth_storing(const Instr *instr, int64_t source_bytes)
 static InstrList choose_hoisted(const Instr *loop, const Computation *part, int64_t *budget, Arena *arena)
 {
     const bool *invariant = find_invariants(loop, part, arena);
-    const int64_t *source_bytes = count_source_bytes(part, invariant, arena);
+    const int64_t *source_bytes = count_source_bytes(part, arena);
     bool *needed = ARENA_ARRAY(arena, bool, part->id_limit);
     InstrList hoisted = {0};
     needed[part->root->id] = true;
@@ -90,8 +68,9 @@ static bool hoist_from_part(Instr *loop, Computation *part, int64_t *budget, Are
     return true;
 }
 
-static bool hoist_from_loop(Instr *loop, Arena *arena)
+static bool hoist_from_loop(PassContext *context, Instr *loop)
 {
+    Arena *arena = context->scratch;
     int64_t budget = MOST_HOISTED_BYTES;
     bool changed = hoist_from_part(loop, loop->called[1], &budget, arena);
     return hoist_from_part(loop, loop->called[0], &budget, arena) || changed;

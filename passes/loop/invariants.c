@@ -2,6 +2,7 @@
 
 #include "ir/analysis/custom_call.h"
 #include "passes/simplify/rewrite.h"
+#include "support/integer.h"
 
 static bool may_move(const Instr *instr)
 {
@@ -22,6 +23,24 @@ bool *find_invariants(const Instr *loop, const Computation *part, Arena *arena)
         invariant[instr->id] = element >= 0 ? loop_keeps_element(loop, element) : holds && may_move(instr);
     }
     return invariant;
+}
+
+bool is_cheap_to_repeat(const Instr *instr)
+{
+    return instr->op == OP_IOTA || instr->op == OP_BITCAST_CONVERT || op_has(instr->op, OP_MOVES_DATA) ||
+           (op_has(instr->op, OP_ELEMENTWISE) && (!op_has(instr->op, OP_COSTLY) || shape_size(instr->shape) == 1));
+}
+
+int64_t *count_source_bytes(const Computation *computation, Arena *arena)
+{
+    int64_t *bytes = ARENA_ARRAY(arena, int64_t, computation->id_limit);
+    FOR_EACH_INSTR(instr, computation) {
+        int64_t sum = 0;
+        for (int i = 0; i < instr->operand_count; i++)
+            sum = min_of(sum + bytes[instr->operands[i]->id], MAX_ARRAY_BYTES);
+        bytes[instr->id] = is_cheap_to_repeat(instr) ? sum : shape_bytes(instr->shape);
+    }
+    return bytes;
 }
 
 Instr **copy_before_loop(Instr *loop, const Computation *part, bool *wanted, Arena *arena)
@@ -76,11 +95,11 @@ void pass_into_loop(Instr *loop, const Computation *part, InstrList values, Aren
         read_last_elements(part, values);
 }
 
-void rewrite_loops(PassContext *context, bool (*visit)(Instr *loop, Arena *arena))
+void rewrite_loops(PassContext *context, bool (*visit)(PassContext *context, Instr *loop))
 {
     bool changed = false;
     FOR_EACH_INSTR_IN(instr, module_control_computations(context->module, context->scratch))
-        changed |= instr->op == OP_WHILE && visit(instr, context->scratch);
+        changed |= instr->op == OP_WHILE && visit(context, instr);
     if (changed)
         rewrite_module(context->module, &(RuleSet){(const Rule *const[]){unused_element_rules, NULL}, false});
 }

@@ -11,11 +11,15 @@
 
 /* Marks the instructions that have the same value at every step, and are safe to compute even if there is no step. */
 bool *find_invariants(const Instr *loop, const Computation *part, Arena *arena);
+/* Whether an op costs its users little if they compute it at every step. */
+bool is_cheap_to_repeat(const Instr *instr);
+/* By id, the bytes that are read for a value if only the work that is not cheap is stored. */
+int64_t *count_source_bytes(const Computation *computation, Arena *arena);
 /* Computes the wanted invariants before the loop, and returns their copies. Adds what they need to `wanted`. */
 Instr **copy_before_loop(Instr *loop, const Computation *part, bool *wanted, Arena *arena);
 /* Adds values from before the loop to its state, and overwrites each with the instruction that reads it in `part`. */
 void pass_into_loop(Instr *loop, const Computation *part, InstrList values, Arena *arena);
 /* Visits every loop, inner ones first, and then drops what the visits left unused. A visit says if it changed any. */
-void rewrite_loops(PassContext *context, bool (*visit)(Instr *loop, Arena *arena));
+void rewrite_loops(PassContext *context, bool (*visit)(PassContext *context, Instr *loop));
 
 #endif

@@ -189,8 +189,9 @@ static void replace_by_slice(Instr *instr, Instr *all, Instr *position)
     instr_replace_uses(instr, build_reshape(&b, slice, instr->shape->dims));
 }
 
-static bool batch_dots_of_loop(Instr *loop, Arena *arena)
+static bool batch_dots_of_loop(PassContext *context, Instr *loop)
 {
+    Arena *arena = context->scratch;
     Computation *body = loop->called[1];
     LoopCounter counter;
     if (!loop_find_counter(loop, &counter))

@@ -4,7 +4,6 @@
 
 #include "ir/composite/formula.h"
 #include "passes/fusion/attention/body.h"
-#include "passes/libraries/matmul.h"
 
 /* The forward kernel and one for the rows' gradients; and one for the keys', or two if they are wide. */
 enum { MOST_BODIES = 4 };
@@ -16,12 +15,6 @@ typedef struct {
     int count;
     bool failed;
 } Fusions;
-
-static bool suits_tensor_cores(const Instr *dot, const CompileOptions *options)
-{
-    ElementType type = instr_type(dot->operands[0]);
-    return type == TYPE_BF16 || type == TYPE_F16 || (type == TYPE_F32 && uses_tf32(dot, options));
-}
 
 /* In f32, with the precision of the program's dot. The first `batch` dimensions of both sides are the batch. */
 static Instr *build_product(Fusions *f, Body *body, const Instr *like, Instr *const *operands, int batch,

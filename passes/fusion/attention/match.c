@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "passes/libraries/matmul.h"
 #include "support/integer.h"
 
 /* A free dimension this long fills the tiles alone. Shorter ones, such as grouped heads when decoding, share them. */
@@ -333,6 +334,17 @@ bool match_lone_gradient(Arena *arena, Instr *dot, Match *match)
            (match_side(arena, dot, 0, match_given_peak, match) || match_side(arena, dot, 1, match_given_peak, match));
 }
 
+bool suits_tensor_cores(const Instr *dot, const CompileOptions *options)
+{
+    ElementType type = instr_type(dot->operands[0]);
+    return type == TYPE_BF16 || type == TYPE_F16 || (type == TYPE_F32 && uses_tf32(dot, options));
+}
+
+bool has_small_heads(const Match *m)
+{
+    return max_of(m->keys.feature->greatest, m->values.feature->greatest) < LARGEST_HEAD;
+}
+
 /* A reduction would keep more of an f32 than the tensor cores do. */
 static bool is_narrow(const Panel *panel)
 {
@@ -349,8 +361,7 @@ void reserve_single_queries(Computation *computation)
         Arena arena = {0};
         Match m;
         if (match_attention(&arena, dot, &m) && match_gradient(&m) && !m.gradients.count && is_narrow(&m.queries) &&
-            is_narrow(&m.keys) && is_narrow(&m.values) &&
-            max_of(m.keys.feature->greatest, m.values.feature->greatest) < LARGEST_HEAD)
+            is_narrow(&m.keys) && is_narrow(&m.values) && has_small_heads(&m))
             dot->hero_of = m.first.instr->hero_of = KERNEL_ATTENTION;
         arena_release(&arena);
     }

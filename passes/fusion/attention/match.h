@@ -5,6 +5,7 @@
 
 #include "passes/fusion/attention/attention.h"
 #include "passes/fusion/attention/elements.h"
+#include "passes/pass.h"
 
 /* An operand of a dot, whose lines are rows or keys. */
 typedef struct {
@@ -76,6 +77,10 @@ bool match_gradient(Match *match);
 /* For the dot that gives the values' gradient: tries each second dot that the program could have had, though nothing
  * needs its result, until `fuse` takes one. */
 void try_missing_forward(Instr *dot, bool (*fuse)(void *user, Instr *second), void *user);
+
+bool suits_tensor_cores(const Instr *dot, const CompileOptions *options);
+/* Whether the features of a line are few enough for a kernel's registers. */
+bool has_small_heads(const Match *m);
 
 /* Fails unless x is such a sum (row_sums.c). */
 bool find_row_sum(Match *m, Element x, RowSum *sum);
