@@ -62,17 +62,40 @@ static bool are_slopes(Match *m, Element x)
     return true;
 }
 
+static void find_slopes(Search *s, Element x)
+{
+    bool passes = !is_member(s->m, x.instr) && is_first_visit(s, x.instr) && !are_slopes(s->m, x) &&
+                  (instr_is_elementwise(x.instr) || keeps_value(x.instr));
+    for (int i = 0; passes && i < x.instr->operand_count; i++)
+        find_slopes(s, element_operand(s->algebra, x, i));
+}
+
+/* Whether x is computed from the second dot, short of the division that follows it, which makes it a member. */
+static bool joins_undivided(Search *s, Element x)
+{
+    Match *m = s->m;
+    bool depends = x.instr == m->undivided.instr;
+    bool passes = x.instr != m->forward.result.instr && is_product(x.instr) && s->budget-- > 0;
+    for (int i = 0; passes && i < x.instr->operand_count; i++)
+        depends |= joins_undivided(s, element_operand(s->algebra, x, i));
+    s->failed |= depends && !add_member(m, x);
+    return depends;
+}
+
 /* Whether x is computed from members or slopes, which makes it a member. */
 static bool joins(Search *s, Element x)
 {
     Match *m = s->m;
     bool is_new = !is_member(m, x.instr) && is_first_visit(s, x.instr);
-    bool depends = is_member(m, x.instr) || (is_new && are_slopes(m, x));
+    bool depends = is_member(m, x.instr) || x.instr == m->slopes.instr;
     bool passes = is_new && (instr_is_elementwise(x.instr) || keeps_value(x.instr));
     for (int i = 0; passes && i < x.instr->operand_count; i++)
         depends |= joins(s, element_operand(s->algebra, x, i));
     Element summed = is_new && m->forward.use ? reduced_over_keys(m, x, OP_ADD) : (Element){0};
-    if (summed.instr && shape_size(summed.instr->shape) == shape_size(m->scores.instr->shape))
+    RowSum sum;
+    if (is_new && find_feature_sum(m, x, &sum))
+        depends = joins_undivided(s, reduced_over(m, x, OP_ADD, m->values.feature));
+    else if (summed.instr && shape_size(summed.instr->shape) == shape_size(m->scores.instr->shape))
         depends = joins(s, summed);
     s->failed |= depends && !add_member(m, x);
     return depends;
@@ -101,16 +124,22 @@ static bool find_panel(Match *m, Weighing *w)
 
 static bool find_gradient(Match *m)
 {
-    Search s = {.m = m, .algebra = &m->algebra, .visited.arena = m->arena, .budget = MOST_SEARCHED};
+    const Search fresh = {.m = m, .algebra = &m->algebra, .visited.arena = m->arena, .budget = MOST_SEARCHED};
+    Search s = fresh;
     find_dots(&s, m->exponential);
-    s.visited = (Map){.arena = m->arena};
+    s = fresh;
+    for (int i = 0; i < m->gradients.count; i++)
+        find_slopes(&s, m->gradients.at[i].weights);
+    s = fresh;
+    for (int i = 0; m->undivided.instr && i < m->forward.result.instr->operand_count; i++)
+        joins_undivided(&s, element_operand(&m->algebra, m->forward.result, i));
     for (int i = 0; i < m->gradients.count; i++)
         joins(&s, m->gradients.at[i].weights);
-    bool matches = m->slopes.instr && !s.failed && !m->divides_late && m->least_peak == -INFINITY;
+    bool matches = m->slopes.instr && !s.failed && m->least_peak == -INFINITY;
     for (int i = 0; matches && i < m->gradients.count; i++)
         matches = find_panel(m, &m->gradients.at[i]);
 
-    return matches || (!m->gradients.count && m->forward.use);
+    return matches || (!m->gradients.count && m->forward.use && !s.failed);
 }
 
 static bool has_other_users(const Match *m, const Instr *member)
@@ -131,7 +160,7 @@ bool match_gradient(Match *m)
         return false;
     for (int i = 0; i < m->members.count; i++) {
         Element x = m->members.at[i];
-        bool is_late_division = m->divides_late && x.instr == m->forward.result.instr;
+        bool is_late_division = m->undivided.instr && x.instr == m->forward.result.instr;
         if (is_late_division || !has_other_users(m, x.instr))
             continue;
         bool is_statistic = i < m->forward_count && !varies_with(m, x, AXIS_KEY) && m->least_peak == -INFINITY;

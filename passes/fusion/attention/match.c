@@ -60,15 +60,14 @@ static Element peel_gates(Matcher *t, Element x)
     return x;
 }
 
-Element reduced_over_keys(Match *m, Element x, Op op)
+Element reduced_over(Match *m, Element x, Op op, const Expr *step)
 {
     const Instr *reduce = x.instr;
-    const Expr *key = m->axes.at[AXIS_KEY];
     if (reduce->op != OP_REDUCE || sole_operation(reduce->called[0]) != op || varies_with(m, x, AXIS_KEY) ||
-        shape_size(reduce->operands[0]->shape) != shape_size(reduce->shape) * (key->greatest + 1) ||
+        shape_size(reduce->operands[0]->shape) != shape_size(reduce->shape) * (step->greatest + 1) ||
         (op == OP_ADD && uniform_value(reduce->operands[1]) != 0))
         return (Element){0};
-    return (Element){reduce->operands[0], index_of_reduced(&m->algebra, reduce, &x.index, key)};
+    return (Element){reduce->operands[0], index_of_reduced(&m->algebra, reduce, &x.index, step)};
 }
 
 static bool reduces_keys(Matcher *t, Element x, Op op, Element input)
@@ -165,16 +164,17 @@ static Element split_weights(Matcher *t)
     return division;
 }
 
-static Element find_late_division(Matcher *t)
+static Element find_late_division(Matcher *t, Element x)
 {
-    Element x = t->m->forward.result;
-    for (Instr *user; (user = instr_only_user(x.instr)) && t->budget-- > 0;) {
-        int side = divisor_side(user);
-        if (side < 0 ? !keeps_value(user) || user->op == OP_BROADCAST : user->operands[side] == x.instr)
-            break;
-        x = element_of_user(t->algebra, x, user);
-        if (side >= 0)
-            return t->m->forward.result = x;
+    FOR_EACH_USE(use, x.instr) {
+        int side = divisor_side(use->user);
+        bool passes = side < 0 ? keeps_value(use->user) && use->user->op != OP_BROADCAST : side != use_position(use);
+        if (!passes || t->budget-- <= 0)
+            continue;
+        Element next = element_of_user(t->algebra, x, use->user);
+        Element division = side < 0 ? find_late_division(t, next) : next;
+        if (division.instr)
+            return division;
     }
     return (Element){0};
 }
@@ -186,7 +186,7 @@ static bool sort_gates(Matcher *t)
     int kept = 0;
     for (int i = 0; i < m->dropout.list.count; i++) {
         Factor factor = m->dropout.list.at[i];
-        if (factor.effect == ONLY_WHERE && m->divides_late)
+        if (factor.effect == ONLY_WHERE && m->undivided.instr)
             VEC_PUSH(m->arena, &t->gates, factor.element);
         else if (factor.effect == ONLY_WHERE && repeats_mask(m, factor.element))
             m->empty_rows_are_zero = true;
@@ -204,8 +204,11 @@ static bool match_softmax(Matcher *t)
 {
     Match *m = t->m;
     Element division = split_weights(t);
-    m->divides_late = !division.instr;
-    if (m->divides_late && !(division = find_late_division(t)).instr)
+    if (!division.instr) {
+        m->undivided = m->forward.result;
+        m->forward.result = division = find_late_division(t, m->undivided);
+    }
+    if (!division.instr)
         return false;
     Element difference = peel(t, descend(t, m->exponential, 0));
     if (difference.instr->op != OP_SUBTRACT)

@@ -33,7 +33,7 @@ typedef struct {
     const Panel *panel;
 } Weighing;
 
-/* A sum over the keys in a gradient: a constant, times a power of the total, times the row's alignment, which is the
+/* A sum over a row in a gradient: a constant, times a power of the total, times the row's alignment, which is the
  * sum over the features of the result times its gradient. */
 typedef struct {
     double constant;
@@ -49,8 +49,9 @@ typedef struct {
     Element unrounded_scores; /* below their last conversions and views */
     Element peak, total;      /* the reduces. With no second dot, the peak is any array that is given for each row. */
     bool shows_statistics;    /* others read one of those two */
-    Weighing forward; /* its result is the division, if that follows the dot; with no `use` if there is no dot */
-    bool divides_late, empty_rows_are_zero;
+    Weighing forward;  /* its result is the division, if that follows the dot; with no `use` if there is no dot */
+    Element undivided; /* the second dot in that case */
+    bool empty_rows_are_zero;
     double least_peak;
     int score_steps;
     Factors dropout;
@@ -84,6 +85,8 @@ bool has_small_heads(const Match *m);
 
 /* Fails unless x is such a sum (row_sums.c). */
 bool find_row_sum(Match *m, Element x, RowSum *sum);
+/* The same for a sum over the features of `undivided`, which is how a gradient gets to a total that divides late. */
+bool find_feature_sum(Match *m, Element x, RowSum *sum);
 /* Whether one of the factors of x is a sum over the keys whose terms cancel, as in the gradient of the peak. */
 bool cancels(Match *m, Element x);
 
@@ -109,6 +112,11 @@ static inline bool keeps_value(const Instr *instr)
            (instr->op == OP_CONVERT && is_wide_float(instr) && is_wide_float(instr->operands[0]));
 }
 
+static inline bool is_product(const Instr *instr)
+{
+    return keeps_value(instr) || instr->op == OP_MULTIPLY || instr->op == OP_DIVIDE || instr->op == OP_NEGATE;
+}
+
 static inline bool is_gate(const Instr *instr)
 {
     return instr->op == OP_SELECT && uniform_value(instr->operands[2]) == 0;
@@ -119,8 +127,14 @@ bool add_member(Match *m, Element x);
 
 /* Whether the scores are -inf wherever the condition fails, so that a gate on it changes nothing. */
 bool repeats_mask(Match *m, Element condition);
-/* If x reduces the keys with `op`, its input; else one with no instruction. */
-Element reduced_over_keys(Match *m, Element x, Op op);
+/* If x is a row's reduction with `op` of as many elements as `step` counts, its input; else one with no instruction. */
+Element reduced_over(Match *m, Element x, Op op, const Expr *step);
+
+static inline Element reduced_over_keys(Match *m, Element x, Op op)
+{
+    return reduced_over(m, x, op, m->axes.at[AXIS_KEY]);
+}
+
 /* Whether an exponential is one of its factors. */
 bool weighs_by_exponential(const Instr *instr);
 /* Finds which operand of a dot in the shape of the scores goes with the rows, and which with the keys. */

@@ -109,6 +109,59 @@ static Polynomial sum_over_keys(Expander *e, Polynomial p)
     return sum;
 }
 
+typedef struct {
+    Element element;
+    int power;
+} Power;
+
+/* A constant times powers of elements. */
+typedef struct {
+    double constant;
+    VEC(Power) powers;
+    int budget;
+} Quotient;
+
+static int *power_of(Match *m, Quotient *q, Element x)
+{
+    for (int i = 0; i < q->powers.count; i++)
+        if (elements_equal(q->powers.at[i].element, x))
+            return &q->powers.at[i].power;
+    VEC_PUSH(m->arena, &q->powers, (Power){x, 0});
+    return &q->powers.at[q->powers.count - 1].power;
+}
+
+/* Multiplies by x to the power 1 or -1. */
+static void multiply_by(Match *m, Quotient *q, Element x, int power)
+{
+    if (!isnan(uniform_value(x.instr))) {
+        q->constant *= pow(uniform_value(x.instr), power);
+    } else if (!is_product(x.instr) || x.instr == m->forward.result.instr || q->budget-- <= 0) {
+        *power_of(m, q, x) += power;
+    } else {
+        q->constant *= x.instr->op == OP_NEGATE ? -1 : 1;
+        for (int i = 0; i < x.instr->operand_count; i++)
+            multiply_by(m, q, element_operand(&m->algebra, x, i), i && x.instr->op == OP_DIVIDE ? -power : power);
+    }
+}
+
+/* The undivided result is the total times the result. */
+bool find_feature_sum(Match *m, Element x, RowSum *sum)
+{
+    Element term = m->undivided.instr && m->slopes.instr ? reduced_over(m, x, OP_ADD, m->values.feature) : (Element){0};
+    if (!term.instr)
+        return false;
+    Quotient q = {.constant = 1, .budget = MOST_SEARCHED};
+    multiply_by(m, &q, term, 1);
+    multiply_by(m, &q, m->result_gradient.element, -1);
+    multiply_by(m, &q, m->undivided, -1);
+    *sum = (RowSum){q.constant, *power_of(m, &q, m->total) + 1};
+    *power_of(m, &q, m->total) = 0;
+    for (int i = 0; i < q.powers.count; i++)
+        if (q.powers.at[i].power)
+            return false;
+    return isnormal(q.constant);
+}
+
 static Polynomial expand(Expander *e, Element x);
 
 static Polynomial expand_operand(Expander *e, Element x, int operand)
@@ -138,6 +191,9 @@ static Polynomial expand(Expander *e, Element x)
     for (int which = 0; which < COUNT_OF(symbols); which++)
         if (x.instr == symbols[which])
             return symbol(which, 1);
+    RowSum sum;
+    if (find_feature_sum(m, x, &sum))
+        return (Polynomial){1, {{sum.constant, {[TOTAL] = sum.power, [ALIGNMENT] = 1}}}};
     Element summed = reduced_over_keys(m, x, OP_ADD);
     switch (x.instr->op) {
     case OP_NEGATE: return plus(e, (Polynomial){0}, -1, expand_operand(e, x, 0));

@@ -183,6 +183,9 @@ fuses("odd_sizes", "swapped", "reciprocal", "scaled_queries", kind="f16", q=61, 
 fuses("only_gradients", "only_gradients", q=64, k=96, d=32, e=32, layout="bqhd bkhd bkhe bqhe")
 fuses("returns_sums", "returns_narrow_sums", q=64, k=64)
 fuses("free_peak", "free_peak", q=64, k=64)
+fuses("late", "late", q=64, k=80, d=32, e=32, scores=band(0))
+fuses("late_free_peak", "late", "free_peak", "reciprocal", "swapped", q=64, k=32, d=32, e=32)
+fuses("late_dropout", "late", "weighted", k=96, dropout=dropped_by_product, coalesces=False)
 fuses("few_groups", g=3, q=64, k=80, d=32, e=32, layout=GROUPED, scores=band(0))
 fuses("short_groups", g=3, q=8, k=80, d=32, e=32, layout=GROUPED, scores=band(-72))
 fuses("summed_groups", h=1, b=8, q=64, k=1024, layout=GROUPED, scores=band(-500, -400))
@@ -202,6 +205,7 @@ assert whole is None or window < 0.5 * whole, (whole, window)
 needs_little("large_64", h=32, d=64, e=64)
 needs_little("large_128", h=8, g=4, d=128, e=128, layout=GROUPED)
 
-for form in ("returns_weights", "late", "sum_from_one"):
+for form in ("returns_weights", "sum_from_one"):
     stays(form, form)
+stays("returns_undivided", "late", "returns_undivided")
 stays("squared", dropout=lambda p, w: p.apply("multiply", w, w))

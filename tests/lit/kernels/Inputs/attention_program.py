@@ -138,13 +138,14 @@ def attention(p, *forms, kind="f16", layout="bhqd bhkd bhke bhqe", scores=unchan
         weights = p.where(gate, weights, 0)
     weights = dropout(p, weights)
     factors = (weights, p.convert(v, "f32")) if "wide_weights" in forms else (p.convert(weights, kind), v)
-    result = p.dot(*(reversed(factors) if "swapped" in forms else factors), "k", "f32")
+    result = undivided = p.dot(*(reversed(factors) if "swapped" in forms else factors), "k", "f32")
     if "late" in forms:
         result = p.apply(division[0], result, division[1])
     if "weighted" in forms:
         result = p.apply("multiply", result, p.parameter("f32", "bq"))
     narrow_total = p.convert(total, kind)
     kept = {"returns_weights": weights, "returns_sums": total, "returns_narrow_sums": narrow_total, "returns_scores": s}
+    kept["returns_undivided"] = undivided
     return [p.spread(p.convert(result, kind), output), *(kept[form] for form in forms if form in kept)]
 
 
