@@ -146,7 +146,7 @@ def cnn_train(batch: int = 128, side: int = 64, width: int = 64) -> Program:
     return jax.value_and_grad(loss), (params, values(BF16, batch, side, side, 3), indices(1000, batch))
 
 
-@benchmark(sectors=1.15, nodes=1000, edges=4000)
+@benchmark(nodes=1000, edges=4000)
 def graph_network_grad(nodes: int = 100_000, edges: int = 1_000_000) -> Program:
     """The gradient of two rounds of message passing."""
 

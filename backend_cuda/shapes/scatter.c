@@ -6,6 +6,8 @@
 
 /* Of 16 bits each, in the widest atomic. */
 enum { MOST_PACKED_COMPONENTS = 4 };
+/* Of wider elements, each with an atomic of its own. */
+enum { MOST_SPREAD_COMPONENTS = 4 };
 
 typedef struct {
     const Instr *instr;
@@ -62,6 +64,13 @@ static const char *native_atomic(Op op, ElementType type)
     }
 }
 
+/* A thread's elements then lie a warp apart. They share their index vector, and each atomic still coalesces. */
+static bool spreads_components(const Scatter *s)
+{
+    return s->mode == SCATTER_ATOMIC &&
+           native_atomic(sole_operation(s->instr->called[0]), instr_type(s->instr->operands[0]));
+}
+
 /* Elements of 16 bits are updated a few at a time, or neighbours would fight over their word. */
 static void emit_packed_atomic(Emitter *e, const Scatter *s, Value update)
 {
@@ -91,10 +100,10 @@ static void emit_atomic(Emitter *e, const Scatter *s)
     const char *native = native_atomic(sole_operation(combiner), update.type);
     if (scatter_only_replaces(s->instr)) {
         emit_store(e, output_name(e, s, 0), s->target, NULL, update);
+    } else if (native) {
+        emit_statement(e, e->components > 1, emit_text(e, "%s(%s, %s)", native, address, update.text));
     } else if (e->components > 1) {
         emit_packed_atomic(e, s, update);
-    } else if (native) {
-        emit_line(e, "%s(%s, %s);", native, address, update.text);
     } else {
         emit_open(e, emit_text(e, "atomic_update(%s, [&](%s old)", address, type_name(update.type)));
         const Value *result = emit_call(e, combiner, (Value[]){{.text = "old", .type = update.type}, update});
@@ -155,11 +164,29 @@ static int scatter_vector_size(const Emitter *e, const Scatter *s)
     if (minor < 0 || dims_contain(s->instr->attributes->index_map, minor) ||
         !dims_contain(s->instr->attributes->window_dims, s->space.count - 1))
         return 1;
+    int64_t width = window_sizes(s->instr).at[minor];
+    if (spreads_components(s))
+        return width % WARP_SIZE
+                   ? 1
+                   : vector_size_dividing(limit_vector_size(e, MOST_SPREAD_COMPONENTS), width / WARP_SIZE);
     int components = choose_vector_size(e, dims_product(s->space));
     if (s->mode == SCATTER_ATOMIC && !scatter_only_replaces(s->instr))
         components = type_bytes(operand->type) == 2 ? MOST_PACKED_COMPONENTS : 1;
-    return vector_size_dividing(vector_size_dividing(components, operand->dims.at[minor]),
-                                window_sizes(s->instr).at[minor]);
+    return vector_size_dividing(vector_size_dividing(components, operand->dims.at[minor]), width);
+}
+
+static Index update_index(Emitter *e, const Scatter *s, const Expr *chunk)
+{
+    Algebra *algebra = &e->algebra;
+    if (e->components == 1 || !spreads_components(s))
+        return index_from_linear(algebra, emit_vector_of(e, chunk), s->space);
+    Dims chunks = s->space;
+    int minor = chunks.count - 1;
+    chunks.at[minor] /= e->components;
+    Index index = index_from_linear(algebra, chunk, chunks);
+    const Expr *stretch = emit_vector_of(e, expr_divide(algebra, index.at[minor], WARP_SIZE));
+    index.at[minor] = expr_add_scaled(algebra, expr_remainder(algebra, index.at[minor], WARP_SIZE), WARP_SIZE, stretch);
+    return index_from_coordinates(algebra, index.at, s->space);
 }
 
 static void emit_scatter(Emitter *e, Scatter *s)
@@ -198,7 +225,7 @@ void emit_scatter_kernel(Emitter *e)
     emit_set_vector_size(e, components);
     const Expr *chunk = emit_flat_grid(e, dims_product(scatters->space) / components, &launch);
     for (int i = 0; i < count; i++)
-        scatters[i].index = index_from_linear(&e->algebra, emit_vector_of(e, chunk), scatters[i].space);
+        scatters[i].index = update_index(e, &scatters[i], chunk);
     if (count > 1)
         emit_joined(e, scatters, count);
     else
