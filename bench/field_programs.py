@@ -235,8 +235,8 @@ def small_mlp_step(batch: int = 128) -> Program:
     return train, (params, adam_spec(params, 0.01), values(F32, batch, 784), indices(10, batch))
 
 
-# Its main kernel reads one word and writes one for each path, so neither fills a sector.
-@benchmark(sectors=1.8, paths=1 << 15, steps=16)
+# Each warp of its main kernel reads one word, the seed, and writes only four sectors.
+@benchmark(sectors=1.25, paths=1 << 17, steps=16)
 def monte_carlo(paths: int = 1 << 18, steps: int = 256) -> Program:
     """The price of an Asian option."""
 

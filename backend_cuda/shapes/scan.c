@@ -115,6 +115,19 @@ static void emit_rows(Emitter *e, Lines *l)
     emit_row_outputs(e, l->row, l->space.at[0], l->threads, l->guard);
 }
 
+/* Threads share a row so that their accesses coalesce. If the rows never touch memory, as with paths drawn at random,
+ * and are enough to fill the GPU, that would only cost shuffles and barriers. */
+static bool shares_rows(const Emitter *e, Extents extents)
+{
+    int64_t largest = 0;
+    for (int i = 0; i < e->body->parameters.count; i++)
+        largest = max_of(largest, shape_size(e->body->parameters.at[i]->shape));
+    for (int i = 0; i < e->outputs.count; i++)
+        largest = max_of(largest, shape_size(e->outputs.at[i].instr->shape));
+    bool touches_rows = largest > max_of(extents.outer, extents.length);
+    return extents.inner == 1 && (touches_rows || extents.outer < gpu_threads_to_fill(e->gpu));
+}
+
 void emit_scan_kernel(Emitter *e)
 {
     InstrList scans = find_heroes(e, KERNEL_SCAN);
@@ -127,6 +140,6 @@ void emit_scan_kernel(Emitter *e)
     InstrList totals = find_heroes(e, extents.inner == 1 ? KERNEL_ROW : KERNEL_COLUMN);
     if (totals.count)
         l.totals = emit_running(e, totals, "total");
-    (extents.inner == 1 ? emit_rows : emit_columns)(e, &l);
+    (shares_rows(e, extents) ? emit_rows : emit_columns)(e, &l);
     emit_launch(e, l.launch);
 }
