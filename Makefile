@@ -115,11 +115,13 @@ test: plugin $(UNIT_TESTS) test-tools
 unit-test: $(UNIT_TESTS) test-tools
 	@$(RUN_TESTS) tests/unit
 
+# One of the regression reports runs a unit test.
+lit-test regress: $(BUILD)/tests/bf16_normalization_test
+
 lit-test: plugin test-tools
 	@$(RUN_TESTS) $(filter-out tests/unit,$(TESTS))
 
-# One of the reports runs a unit test.
-regress: all $(BUILD)/tests/bf16_normalization_test test-tools
+regress: all test-tools
 	@rm -rf $(BUILD)/lit/regressions
 	@HLOC_VERIFY_EACH=1 HLOC_TUNE=off $(BUILD)/bin/hloc regress "$(or $(REPORTS),tests/regressions)" \
 		--run-commands --keep=$(BUILD)/lit/regressions $(if $(JUNIT),--junit="$(JUNIT)")
