@@ -308,7 +308,7 @@ bool flags_parse(Flags *flags, Command command, int count, char **words, Diag *d
             VEC_PUSH(&flags->arena, &flags->modules, word);
         else if (strcmp(word, "--") == 0)
             flags_ended = true;
-        else if (command == COMMAND_RUN && is_xla_flag(word))
+        else if (command & COMMAND_RUN && is_xla_flag(word))
             saw_xla_flag = true;
         else if (!take_flag(flags, command, count, words, &i, diag))
             return false;
@@ -338,7 +338,7 @@ bool flags_with_report(Flags *flags, const Flags *given, Words reported, Locatio
     for (int i = 0; i < reported.count + given->words.count; i++)
         VEC_PUSH(&own.arena, &words, i < reported.count ? reported.at[i] : given->words.at[i - reported.count]);
     arena_release(&flags->arena);
-    if (ok && flags_parse(flags, COMMAND_RUN, words.count, (char **)words.at, &own)) {
+    if (ok && flags_parse(flags, COMMAND_RUN | COMMAND_REDUCE, words.count, (char **)words.at, &own)) {
         flags->words = given->words;
         flags->module_number = given->module_number;
     } else {

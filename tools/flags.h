@@ -51,7 +51,8 @@ typedef struct {
 
 /* Parses the words after the command's name. The caller releases the arena whatever the outcome. */
 bool flags_parse(Flags *flags, Command command, int count, char **words, Diag *diag);
-/* hlorun's flags with those of a report before them. A report may name no file. The caller releases the arena. */
+/* The flags given to hlorun or hloc reduce, with those of a report before them. A report has only hlorun's, and may
+ * name no file. The caller releases the arena. */
 bool flags_with_report(Flags *flags, const Flags *given, Words reported, Location location, Diag *diag);
 /* A line for each flag of the command. */
 void flags_describe(Command command, Writer *writer);

@@ -150,20 +150,29 @@ static bool name_arguments(const Job *job, Module *module, const Inputs *inputs,
     return data;
 }
 
-/* From --input, or else from the INPUT lines of the file that the module came from. */
-static bool take_inputs(const Job *job, const Source *source, Module *module, Inputs *inputs)
+/* If the module came from a report, takes its FLAGS line, and its INPUT lines unless there is --input. */
+static bool take_report(Job *job, const Source *source, Flags *joined, Inputs *inputs)
+{
+    const Flags *given = job->trials.flags;
+    InputFile file = {.name = source->name, .data = source->text, .size = source->length};
+    Claims claims;
+    if (!is_report(&file) || file_has_parts(&file))
+        return true;
+    if (!claims_read(&file, given->inputs.count, &claims, &inputs->arena, job->diag))
+        return false;
+    if (!given->inputs.count)
+        inputs->tensors = claims.inputs;
+    job->trials.flags = joined;
+    return flags_with_report(joined, given, split_words(claims.flags.text, job->arena), claims.flags.location,
+                             job->diag);
+}
+
+static bool take_inputs(const Job *job, Module *module, Inputs *inputs)
 {
     const Flags *flags = job->trials.flags;
     for (int i = 0; i < flags->inputs.count; i++)
         if (!inputs_add(inputs, flags->inputs.at[i], job->diag))
             return false;
-    InputFile file = {.name = source->name, .data = source->text, .size = source->length};
-    Claims claims;
-    if (!flags->inputs.count && is_report(&file) && !file_has_parts(&file)) {
-        if (!claims_read(&file, false, &claims, &inputs->arena, job->diag))
-            return false;
-        inputs->tensors = claims.inputs;
-    }
     return (!flags->inputs.count && !inputs->tensors.count) || name_arguments(job, module, inputs, job->diag);
 }
 
@@ -181,6 +190,7 @@ bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag)
     Arena *arena = &module->arena;
     Writer text = {.arena = arena};
     Inputs inputs = {0};
+    Flags joined = {0};
     Fault fault;
     Diag repeated = {0};
     int original_count = count_instructions(module);
@@ -190,8 +200,8 @@ bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag)
     Module *printed = load_module("module", text.data, text.length, NULL, &repeated);
     bool ok = (printed || diag_error(diag, NO_LOCATION, "internal error: the printed module does not read back: %s",
                                      repeated.error)) &&
-              take_inputs(&job, module->entry->location.source, printed, &inputs) &&
-              find_first_failure(&job, text.data, flags->modules.at[0]);
+              take_report(&job, module->entry->location.source, &joined, &inputs) &&
+              take_inputs(&job, printed, &inputs) && find_first_failure(&job, text.data, flags->modules.at[0]);
     if (ok)
         keep_random_arguments(&job, printed);
     const char *reduced = ok ? reduce_text(&job, text.data, &fault) : NULL;
@@ -204,5 +214,6 @@ bool reduce_module(const Flags *flags, Module *module, Writer *test, Diag *diag)
     diag_release(&repeated);
     module_destroy(printed);
     inputs_release(&inputs);
+    arena_release(&joined.arena);
     return reduced;
 }
