@@ -72,6 +72,14 @@ void instr_set_called(Instr *instr, Computation *const *called, int count)
     instr->called_count = count;
 }
 
+Instr *instr_find_output(const Instr *tuple, int element)
+{
+    FOR_EACH_USE(use, tuple)
+        if (use->user->attributes->index == element)
+            return use->user;
+    return NULL;
+}
+
 void instr_replace_uses(Instr *instr, Instr *replacement)
 {
     if (instr == replacement)

@@ -210,6 +210,8 @@ Instr *instr_create(Computation *computation, Instr *before, Op op, const Shape 
                     int operand_count);
 void instr_set_operand(Instr *instr, int position, Instr *operand);
 void instr_set_called(Instr *instr, Computation *const *called, int count);
+/* A get-tuple-element that reads that element, or NULL. Nothing else may read the tuple. */
+Instr *instr_find_output(const Instr *tuple, int element);
 /* Redirects every use, and the root, to `replacement`, but for the uses by `replacement` itself. */
 void instr_replace_uses(Instr *instr, Instr *replacement);
 /* The same, and removes the instruction. */

@@ -44,6 +44,7 @@ const Pass pass_verify = {
     X(simplify) \
     X(reduction_layout_normalization) \
     X(count_loops) \
+    /* This moves work between loops, which changes how many readers a value has. */ \
     X(recompute_scores) \
     /* Equal values are now merged for good, and none has been copied yet, so each one's readers can be counted. */ \
     X(grant_precision) \

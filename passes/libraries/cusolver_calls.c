@@ -4,21 +4,13 @@
 #include "ir/outline.h"
 #include "passes/pass.h"
 
-static bool output_is_used(const Instr *call, int output)
-{
-    bool is_used = false;
-    FOR_EACH_USE(use, call)
-        is_used |= use->user->attributes->index == output;
-    return is_used;
-}
-
 static void call_cusolver(PassContext *context, Instr *call)
 {
     if (!is_solver_call(call))
         return;
     Solver s = solver_of(call);
     if (s.routine == ROUTINE_EIGH)
-        s.with_vectors &= output_is_used(call, 0);
+        s.with_vectors &= instr_find_output(call, 0) != NULL;
     Outline o = outline_begin(KERNEL_SOLVER, call, context->scratch);
     Instr *inputs[MOST_SOLVER_ARRAYS];
     for (int i = 0, read = 0, written = 0; i < solver_array_count(&s); i++) {

@@ -66,21 +66,13 @@ static bool is_one_step(const Instr *piece, const Instr *stack)
            shape_size(piece->shape) * stack->shape->dims.at[0] == shape_size(stack->shape);
 }
 
-static Instr *find_output(const Instr *tuple, int element)
-{
-    FOR_EACH_USE(use, tuple)
-        if (use->user->attributes->index == element)
-            return use->user;
-    return NULL;
-}
-
 /* What the loop gives for a stack that `update` fills, one step at a time; or NULL. */
 static Instr *finished_stack(const Instr *loop, const Instr *update)
 {
     int element = update->op == OP_DYNAMIC_UPDATE_SLICE ? loop_element_read(update->operands[0]) : -1;
     bool is_stack = element >= 0 && loop->called[1]->root->operands[element] == update &&
                     is_one_step(update->operands[1], update) && loop_fills_element(loop, element);
-    return is_stack ? find_output(loop, element) : NULL;
+    return is_stack ? instr_find_output(loop, element) : NULL;
 }
 
 /* The body's read of a value from before the loop, or NULL. */
