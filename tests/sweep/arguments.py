@@ -205,6 +205,8 @@ BY_FUNCTION: dict[str, tuple[Any, ...]] = {
     "nn.scaled_matmul": given(CUBE, CUBE, fractions(4, 4, 2), fractions(4, 4, 2)),
     "random.wrap_key_data": given(Traced(KEY.array)),
     "scipy.linalg.cho_solve": given((MATRIX, True), VECTOR),
+    # Otherwise JAX leaves the upper triangle unspecified.
+    "lax.linalg.symmetric_product": given(MATRIX, MATRIX, beta=0.5, symmetrize_output=True),
     "scipy.linalg.eigh_tridiagonal": given(VECTOR, fractions(3), eigvals_only=True),
     "scipy.linalg.funm": given(MATRIX, jnp.exp),
     "scipy.linalg.leslie": given(VECTOR, fractions(3)),
